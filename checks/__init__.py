@@ -1,0 +1,1 @@
+"""How we know: the engines that drive the implementation and judge it by the spec."""

@@ -1,0 +1,1 @@
+"""Decides the claims made in upstream reports and their reviews."""

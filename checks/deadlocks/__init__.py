@@ -1,0 +1,1 @@
+"""Finds the deadlocks of a deployment, and cures for them."""

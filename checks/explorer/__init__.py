@@ -1,0 +1,1 @@
+"""Exhaustive search over the implementation and the protocols."""

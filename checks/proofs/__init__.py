@@ -1,0 +1,1 @@
+"""z3 proofs, made by running the implementation on symbolic values."""

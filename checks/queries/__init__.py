@@ -1,0 +1,1 @@
+"""Judges PromQL over Triton's queue counters by evaluating it."""

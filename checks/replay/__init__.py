@@ -1,0 +1,1 @@
+"""Runs scenarios on a real Triton."""

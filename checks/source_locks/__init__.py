@@ -1,0 +1,1 @@
+"""The lock-order graph of a Triton core checkout."""

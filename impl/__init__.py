@@ -1,0 +1,1 @@
+"""What Triton's scheduler does, with no threads and no wall clock."""

@@ -1,0 +1,1 @@
+"""What must be true: configurations, patches, properties, protocols and result records."""

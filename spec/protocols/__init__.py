@@ -1,0 +1,1 @@
+"""Small abstract protocols that the implementation is shown to refine."""

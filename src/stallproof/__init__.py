@@ -1,0 +1,1 @@
+"""Finds stalls, deadlocks and misleading queue metrics in Triton deployments."""

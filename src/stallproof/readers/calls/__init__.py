@@ -1,0 +1,1 @@
+"""Finds the calls between models in Python source, without importing it."""

@@ -1,0 +1,1 @@
+"""Reads model repositories as Triton does."""

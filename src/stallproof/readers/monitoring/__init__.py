@@ -1,0 +1,1 @@
+"""Finds PromQL in charts, rule files and dashboards."""

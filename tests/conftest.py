@@ -1,0 +1,15 @@
+import pytest
+from hypothesis import settings
+
+from tests.support import SHARED
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def corpus():
+    """Public configs, which are other people's and so are not kept in this repository."""
+    if not (SHARED / "corpus").is_dir():
+        pytest.skip("no corpus beside the checkout")
+    return SHARED / "corpus"

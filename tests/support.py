@@ -1,0 +1,22 @@
+"""What tests of several parts share."""
+
+import json
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from stallproof.cli.main import main
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = ROOT / "tests" / "data"
+SHARED = ROOT.parent / "shared"
+
+
+def cli(*args):
+    """Runs the command in this process. A traceback fails the test."""
+    return CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+
+
+def cli_json(*args):
+    result = cli(*args, "--format", "json")
+    return result.exit_code, json.loads(result.stdout)
