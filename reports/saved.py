@@ -1,0 +1,67 @@
+"""`--save`: each counterexample as a file that `simulate`, `replay` or promtool runs."""
+
+import io
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from stallproof.reports.files import write_atomically
+from stallproof.reports.json import dumps
+from stallproof.reports.kinds import Counterexample, Report
+from stallproof.spec.findings import CheckReport
+from stallproof.spec.run import Run
+from stallproof.spec.traffic import QueryCounterexample
+from stallproof.spec.verdicts import AuditReport, VerifyReport
+
+LONGEST_STEM = 120
+
+
+def save_counterexamples(report: Report, folder: Path) -> list[Path]:
+    """The same report gives the same names, so a second run replaces the files of the first."""
+    uses: Counter[str] = Counter()
+    saved = []
+    for words, example in _counterexamples(report):
+        if example is None:
+            continue
+        # Lower case, as some file systems ignore case. No stem has a dot, so a number after one is unique.
+        stem = re.sub(r"[^a-z0-9_]+", "-", "-".join(words).lower()).strip("-")[:LONGEST_STEM]
+        uses[stem] += 1
+        name = stem if uses[stem] == 1 else f"{stem}.{uses[stem]}"
+        if isinstance(example, Run):
+            path, text = folder / f"{name}.json", dumps(example.scenario.to_json())
+        else:
+            path, text = folder / f"{name}.yaml", _promtool_yaml(example)
+        write_atomically(path, text)
+        saved.append(path)
+    return saved
+
+
+def _counterexamples(report: Report) -> Iterator[tuple[tuple[str, ...], Counterexample | None]]:
+    match report:
+        case CheckReport():
+            for finding in report.findings:
+                owner = finding.models[0] if finding.models else Path(finding.file).stem
+                yield (finding.rule, owner), finding.counterexample
+        case VerifyReport():
+            for result in report.results:
+                behaviour = "patched" if result.behaviour else "released"
+                yield (result.property, behaviour, result.engine), result.counterexample
+        case AuditReport():
+            for claim in report.claims:
+                yield (claim.id,), claim.evidence.counterexample
+        case Run() if report.violations:
+            yield (report.violations[0].property,), report
+
+
+def _promtool_yaml(example: QueryCounterexample) -> str:
+    from ruamel.yaml import YAML
+
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = False
+    yaml.width = 2**30  # a folded query is hard to paste
+    yaml.representer.sort_base_mapping_type_on_output = False
+    stream = io.StringIO()
+    yaml.dump(json.loads(json.dumps(example.promtool_test, default=dict)), stream)  # plain types, and no aliases
+    return f"# Run with: promtool test rules FILE. It fails while the query misleads.\n{stream.getvalue()}"
