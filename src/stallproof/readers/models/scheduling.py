@@ -1,0 +1,63 @@
+"""Turns a parsed config into what the reference scheduler needs, with Triton's defaults filled in."""
+
+from collections.abc import Sequence
+
+from stallproof.readers.models.schema import InstanceGroup, Message
+from stallproof.spec.config import Batching, Instance, ModelConfig, QueuePolicy, Resource
+from stallproof.spec.errors import MAX_INSTANCES, LimitError
+
+_TWO_ON_A_CPU = ("onnxruntime", "tensorflow")
+
+
+def model_config(config: Message, instances: Sequence[Instance], device_blocking: bool = False) -> ModelConfig:
+    return ModelConfig(
+        max_batch_size=config.max_batch_size,
+        instances=tuple(instances),
+        batching=_batching(config.dynamic_batching) if config.HasField("dynamic_batching") else None,
+        variable_shape=any(has_variable_shape(each) or each.is_shape_tensor for each in config.input),
+        device_blocking=device_blocking,
+    )
+
+
+def has_variable_shape(tensor: Message) -> bool:
+    return -1 in tensor.dims and not tensor.allow_ragged_batch
+
+
+def instances_of(config: Message, gpus: int, file: str) -> tuple[list[Instance], list[Instance]]:
+    """The active and the passive instances on a server with this many GPUs."""
+    active: list[Instance] = []
+    passive: list[Instance] = []
+    for group in config.instance_group or [InstanceGroup()]:
+        fits = gpus > 0 and all(0 <= gpu < gpus for gpu in group.gpus)
+        on_gpu = group.kind == InstanceGroup.KIND_GPU or (group.kind == InstanceGroup.KIND_AUTO and fits)
+        on_cpu = not on_gpu and group.kind != InstanceGroup.KIND_MODEL
+        count = group.count if group.count > 0 else 2 if on_cpu and config.backend in _TWO_ON_A_CPU else 1
+        devices: Sequence[int | None] = (group.gpus or range(max(gpus, 1))) if on_gpu else [None]
+        if len(active) + len(passive) + count * len(devices) > MAX_INSTANCES:
+            where = f" (on {gpus} GPUs; give the real number with --gpus)" if on_gpu and gpus > 1 else ""
+            raise LimitError(f"past the limit of {MAX_INSTANCES:,} instances a model{where}", file)
+        resources = tuple(Resource(r.name, r.count, getattr(r, "global")) for r in group.rate_limiter.resources)
+        alike = [Instance(resources, group.rate_limiter.priority, device) for device in devices]
+        (passive if group.passive else active).extend(alike * count)
+    return active, passive
+
+
+def _batching(batching: Message) -> Batching:
+    own = batching.priority_queue_policy
+    return Batching(
+        preferred_sizes=tuple(batching.preferred_batch_size),
+        delay_us=batching.max_queue_delay_microseconds,
+        priority_levels=batching.priority_levels,
+        default_priority=batching.default_priority_level,
+        default_policy=_policy(batching.default_queue_policy),
+        level_policies=tuple((level, _policy(own[level])) for level in sorted(own)),
+    )
+
+
+def _policy(policy: Message) -> QueuePolicy:
+    return QueuePolicy(
+        max_size=policy.max_queue_size,
+        timeout_us=policy.default_timeout_microseconds,
+        allow_override=policy.allow_timeout_override,
+        delay_on_timeout=policy.timeout_action == policy.DELAY,
+    )
