@@ -29,8 +29,9 @@ class QueryCounterexample:
     about: str
     window_s: float
     traffic: tuple[Flow, ...]
-    unit: str  # of `true_wait` and `reported`: "us", "ms" or "s"
+    unit: str  # of `true_wait` and `reported`: "us", "ms", "s", or another such as "x 50000 us"
     true_wait: float
     reported: tuple[float, ...]  # one value a series, NaN included; empty for no sample
     replicas: Replicas | None
     promtool_test: Mapping[str, object]  # a `promtool test rules` document that fails on the query
+    corrected: str = ""  # the query to paste in, in the file's own template syntax
