@@ -4,16 +4,13 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 
 from stallproof.reports.files import write_atomically
 from stallproof.reports.json import dumps
-from stallproof.reports.kinds import Counterexample, Report
-from stallproof.spec.findings import CheckReport
+from stallproof.reports.kinds import Report, counterexamples
 from stallproof.spec.run import Run
 from stallproof.spec.traffic import QueryCounterexample
-from stallproof.spec.verdicts import AuditReport, VerifyReport
 
 LONGEST_STEM = 120
 
@@ -22,9 +19,7 @@ def save_counterexamples(report: Report, folder: Path) -> list[Path]:
     """The same report gives the same names, so a second run replaces the files of the first."""
     uses: Counter[str] = Counter()
     saved = []
-    for words, example in _counterexamples(report):
-        if example is None:
-            continue
+    for words, example in counterexamples(report):
         # Lower case, as some file systems ignore case. No stem has a dot, so a number after one is unique.
         stem = re.sub(r"[^a-z0-9_]+", "-", "-".join(words).lower()).strip("-")[:LONGEST_STEM]
         uses[stem] += 1
@@ -36,23 +31,6 @@ def save_counterexamples(report: Report, folder: Path) -> list[Path]:
         write_atomically(path, text)
         saved.append(path)
     return saved
-
-
-def _counterexamples(report: Report) -> Iterator[tuple[tuple[str, ...], Counterexample | None]]:
-    match report:
-        case CheckReport():
-            for finding in report.findings:
-                owner = finding.models[0] if finding.models else Path(finding.file).stem
-                yield (finding.rule, owner), finding.counterexample
-        case VerifyReport():
-            for result in report.results:
-                behaviour = "patched" if result.behaviour else "released"
-                yield (result.property, behaviour, result.engine), result.counterexample
-        case AuditReport():
-            for claim in report.claims:
-                yield (claim.id,), claim.evidence.counterexample
-        case Run() if report.violations:
-            yield (report.violations[0].property,), report
 
 
 def _promtool_yaml(example: QueryCounterexample) -> str:

@@ -2,31 +2,108 @@
 
 import importlib
 import os
+import shlex
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stallproof.reports.files import write_atomically
-from stallproof.reports.kinds import Report
+from stallproof.reports.kinds import Report, counterexamples
 from stallproof.spec.errors import InputError
+from stallproof.spec.run import Run
 
-FORMAT_MODULES = {"json": "json"}
+if TYPE_CHECKING:
+    from stallproof.reports.text.layout import Line
+
+FORMAT_MODULES = {"json": "json", "sarif": "sarif", "junit": "junit", "markdown": "markdown", "html": "html.page"}
+USUAL_WIDTH = 100
+NARROWEST, WIDEST = 40, 120
+ASCII_SPELLINGS = str.maketrans({"\u00b5": "u", "\u2212": "-", "\u00d7": "x", "\u2192": "->", "\u2026": "..."})
 
 
 def emit(report: Report, report_format: str, output: Path | None, save: Path | None = None) -> None:
+    saved = None
     if save is not None:
         from stallproof.reports.saved import save_counterexamples
 
-        save_counterexamples(report, save)
-    module = importlib.import_module(f"stallproof.reports.{FORMAT_MODULES.get(report_format, 'json')}")
-    deliver(module.render(report), output)
+        saved = save_counterexamples(report, save)
+    if report_format == "text":
+        from stallproof.reports.text.terminal import report_lines
+
+        deliver_lines(report_lines(report, text_width(), list(_saving_advice(report, saved))), output)
+    else:
+        deliver(importlib.import_module(f"stallproof.reports.{FORMAT_MODULES[report_format]}").render(report), output)
+
+
+def _saving_advice(report: Report, saved: Sequence[Path] | None) -> Iterator[str]:
+    if saved:
+        runner = "stallproof simulate" if saved[0].suffix == ".json" else "promtool test rules"
+        first = os.path.join(".", saved[0]) if str(saved[0]).startswith("-") else str(saved[0])  # noqa: PTH118
+        count = "the counterexample" if len(saved) == 1 else f"{len(saved):,} counterexamples"
+        yield f"Saved {count}: try `{runner} {shlex.quote(first)}`."
+    elif saved is not None:
+        yield "There was no counterexample to save."
+    elif not isinstance(report, Run) and any(counterexamples(report)):
+        yield "--save DIR writes each counterexample as a file that you can run."
+
+
+def text_width() -> int:
+    with suppress(ValueError):
+        return max(NARROWEST, int(os.environ.get("COLUMNS", "")))
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError, OSError, ValueError):
+            return max(NARROWEST, min(WIDEST, os.get_terminal_size(stream.fileno()).columns or USUAL_WIDTH))
+    return USUAL_WIDTH
 
 
 def deliver(text: str, output: Path | None) -> None:
+    """A document is UTF-8, whatever the terminal is."""
     if output is not None:
         write_atomically(output, text)
         return
+    with _standard_output():
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+
+
+def deliver_lines(lines: Sequence["Line"], output: Path | None) -> None:
+    from stallproof.reports.text.terminal import plain
+
+    if output is not None:
+        write_atomically(output, plain(lines))
+        return
+    with _standard_output():
+        if not (sys.stdout.isatty() or os.environ.get("FORCE_COLOR")):
+            sys.stdout.write(_printable(plain(lines)))
+            return
+        from rich.console import Console
+        from rich.text import Text
+
+        console = Console()
+        with console.capture() as captured:
+            for line in lines:
+                styled = Text.assemble(*((_printable(text), style.strip()) for text, style in line))
+                styled.rstrip()
+                console.print(styled, soft_wrap=True)
+        sys.stdout.write(captured.get())
+
+
+def _printable(text: str) -> str:
+    encoding = sys.stdout.encoding or "utf-8"
+    if not encoding.lower().startswith("utf"):
+        text = text.translate(ASCII_SPELLINGS)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+@contextmanager
+def _standard_output() -> Iterator[None]:
+    """A reader that leaves early, as `head` does, changes nothing: the exit code stays the report's."""
+    if sys.stdout is None:
+        raise InputError("standard output is closed: name a file with --output")
     try:
-        sys.stdout.write(text)
+        yield
         sys.stdout.flush()
     except OSError as error:
         # Python flushes again as it exits, which must not fail too.
