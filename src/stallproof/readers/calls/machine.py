@@ -1,0 +1,234 @@
+"""The state of one reading of a model's source, and the ways in which its paths part and meet."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from stallproof.readers.calls.heap import Cell, Changes, Heap
+from stallproof.readers.calls.tasks import Sending, Task
+from stallproof.readers.calls.values import (
+    EMPTY,
+    NONE,
+    UNKNOWN,
+    Arguments,
+    Atom,
+    Class,
+    Const,
+    Function,
+    Instance,
+    Items,
+    Scope,
+    Table,
+    Value,
+    join,
+    outline,
+    without_defaults,
+)
+
+MAX_STEPS = 1_000_000
+MAX_TURNS = 8
+
+
+class PathEnds(Exception):
+    """The path being followed has left by `return`, `raise`, `break` or `continue`."""
+
+
+class TooMuchWork(Exception):
+    """The source takes more steps to follow than one model is allowed."""
+
+
+@dataclass
+class Exit:
+    """A place where paths meet again, with what each had changed on its way."""
+
+    mark: int
+    paths: list[Changes] = field(default_factory=list)
+    values: list[Value] = field(default_factory=list)
+
+
+@dataclass
+class Frame:
+    scope: Scope
+    returns: Exit
+    function: Function | None = None
+    receiver: Value = ()
+    loops: list[tuple[Exit, Exit]] = field(default_factory=list)  # where `break` and `continue` lead
+    yields: list[Value] = field(default_factory=list)
+    tested: Value = ()  # the unknowns on which its paths have parted
+    defining: Class | None = None  # set while a class's body runs
+
+
+class Machine(ABC):
+    def __init__(self, entry: Path, model_dir: Path, decoupled: bool | None) -> None:
+        self.entry = entry
+        self.model_dir = model_dir
+        self.decoupled = decoupled
+        self.heap = Heap()
+        self.modules = self.heap.new(Table())
+        self.search_path = [entry.parent, model_dir]
+        self.frame = Frame(Scope(entry), Exit(0))
+        self.line = 1
+        self.steps = 0
+        self.quiet_runs: dict[object, Value] = {}  # results of long functions that neither called nor changed anything
+        self.stack: list[tuple[ast.AST, object]] = []
+
+        self.handlers: list[tuple[Exit | None, bool]] = []  # each open `try`, and whether it is there for a missing key
+        self.risky_calls = 0  # these two count what might have raised
+        self.risky_lookups = 0
+
+        self.task = self.loading = Task()
+        self.executing = Task()
+        self.tasks: list[Task] = []
+        self.workers: list[tuple[Task, Callable[[], Value]]] = []  # started while loading; they outlive it
+        self.serving = False
+        self.polling = False
+        self.stacked = False
+        self.events = 0  # requests sent, tasks started and waits
+        self.clock = 0  # moves with each request sent and each turn of a loop
+
+        self.sendings: list[Sending] = []
+        self.built: set[tuple[Path, int]] = set()
+        self.followed: set[ast.AST] = set()
+        self.exposed: dict[Instance, None] = {}  # objects whose methods a library may call
+        self.lost_request = False
+        self.dynamic = ""  # a way of reaching code that is not followed
+        self.parsed: list[Path] = []
+        self.problems: list[tuple[Path, str]] = []
+
+    @abstractmethod
+    def evaluate(self, node: ast.expr) -> Value: ...
+
+    @abstractmethod
+    def run(self, block: Iterable[ast.stmt]) -> Value: ...
+
+    @abstractmethod
+    def call(self, target: Value, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def attribute(self, owner: Value, name: str) -> Value: ...
+
+    def spend(self, steps: int = 1) -> None:
+        self.steps += steps
+        if self.steps > MAX_STEPS:
+            raise TooMuchWork
+
+    def exit(self) -> Exit:
+        return Exit(self.heap.mark())
+
+    def arrive(self, place: Exit, value: Value = NONE) -> None:
+        self.spend(1 + (self.heap.mark() - place.mark) // 4)
+        place.paths.append(self.heap.changes(place.mark))
+        place.values.append(value)
+
+    def leave(self, place: Exit, value: Value = NONE) -> NoReturn:
+        self.arrive(place, value)
+        raise PathEnds
+
+    def throw(self) -> NoReturn:
+        if catcher := self.handlers[-1][0]:
+            self.arrive(catcher)
+        raise PathEnds
+
+    def meet(self, place: Exit, test: Value = ()) -> Value:
+        if not place.paths:
+            raise PathEnds
+        self.heap.undo(place.mark)
+        self.spend(len(place.paths) * max(map(len, place.paths)) // 4)
+        self.heap.merge(place.paths, test)
+        return without_defaults(join(place.values), test)
+
+    def follow(self, place: Exit, path: Callable[[], Value]) -> None:
+        with suppress(PathEnds):
+            self.arrive(place, path())
+
+    def fork(self, *branches: Callable[[], Value], test: Value = ()) -> Value:
+        place = self.exit()
+        for branch in branches:
+            self.heap.undo(place.mark)
+            self.follow(place, branch)
+        return self.meet(place, test)
+
+    def each(self, value: Value, action: Callable[[Atom], Value]) -> Value:
+        """Acts on every possibility, each on a path of its own."""
+        if len(value) == 1:
+            return action(value[0])
+        return self.fork(*(partial(action, atom) for atom in value)) if value else UNKNOWN
+
+    def maybe(self, action: Callable[[], Value]) -> Value:
+        """Runs what may happen now, later or never."""
+        return self.fork(action, tuple) or UNKNOWN
+
+    def contain(self, action: Callable[[], Value]) -> Value:
+        """Runs what cannot pass an exception on. If it always raises, what it did until then is kept."""
+        self.handlers.append((None, False))
+        try:
+            return action()
+        except PathEnds:
+            return UNKNOWN
+        finally:
+            self.handlers.pop()
+
+    def repeat(self, turn: Callable[[], Value]) -> None:
+        """Runs a loop of unknown length until a turn shows nothing new."""
+        for count in range(MAX_TURNS):
+            mark = self.heap.mark()
+            self.maybe(turn)
+            self.clock += 1
+            if not (grown := self.growth(mark)):
+                return
+            for (table, key), new in grown.items():
+                if count >= MAX_TURNS - 2 or any(map(_is_number, new)):
+                    self.heap.store(table, key, _widened(table.cells[key]))
+
+    def growth(self, mark: int) -> dict[Cell, frozenset[object]]:
+        """What has come since the mark into the cells that were there before."""
+        self.spend((self.heap.mark() - mark) // 4)
+        return {
+            (table, key): new
+            for (table, key), old in self.heap.overwritten(mark).items()
+            if not (old == EMPTY and isinstance(table, Scope)) and table is not self.modules
+            if (new := outline(table.cells[key]) - outline(old))
+        }
+
+    def spawn(self, work: Callable[[], Value], own_thread: bool = False) -> Task:
+        task = Task(own_thread=own_thread)
+        self.tasks.append(task)
+        self.events += 1
+        first = len(self.sendings)
+        self.work_on(task, work)
+        if own_thread and not self.serving:
+            # What it is given to do is known only once `execute` has been read, so it is read again then.
+            self.workers.append((task, work))
+            del self.sendings[first:]
+        return task
+
+    def work_on(self, task: Task, work: Callable[[], Value]) -> None:
+        outer = self.task, self.polling
+        self.task, self.polling = task, False
+        task.result = self.maybe(lambda: self.contain(work))
+        task.ended_at = self.clock
+        self.task, self.polling = outer
+
+    def wait(self, task: Task, surely: bool = True) -> Value:
+        task.waiters[self.task] = surely or task.waiters.get(self.task, False)
+        if task.overlaps is None:
+            task.overlaps = task.ended_at != self.clock
+        self.risky_calls += 1
+        self.events += 1
+        return task.result
+
+
+def _widened(value: Value) -> Value:
+    """Gives up on a cell that changes with every turn, such as a counter."""
+    if any(isinstance(atom, Items) for atom in value):
+        return (*value, Items((UNKNOWN,), exact=False))
+    return join([tuple(atom for atom in value if not _is_number(atom)), UNKNOWN])
+
+
+def _is_number(mark: object) -> bool:
+    return isinstance(mark, Const) and type(mark.value) in (int, float)

@@ -1,0 +1,70 @@
+"""Who waits for whom: this decides whether a call holds its model's instance."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from stallproof.readers.calls.values import UNKNOWN, Atom, Request, Value
+
+
+@dataclass(eq=False)
+class Task(Atom):
+    """Work that need not end before its maker goes on: a thread, a future, a coroutine or a generator."""
+
+    result: Value = UNKNOWN
+    waiters: dict["Task", bool] = field(default_factory=dict)  # to whether that one surely waits to the end
+    ended_at: int = -1
+    overlaps: bool | None = None  # whether other work starts before the first wait for it
+    own_thread: bool = False
+    waits_blindly: bool = False  # it blocks on something whose other end is not followed, such as an event
+
+
+@dataclass(frozen=True)
+class Sending:
+    request: Request
+    task: Task
+    blocks_thread: bool
+    stacked: bool  # tensors were joined before it, so its batch may be of any size
+
+
+def strongest(answers: Iterable[bool | None]) -> bool | None:
+    given = set(answers)
+    return True if True in given else None if None in given else False
+
+
+class Waiting:
+    """The tasks of one model, seen from its `execute`."""
+
+    def __init__(self, execute: Task, tasks: Iterable[Task]) -> None:
+        awaited: dict[Task, list[Task]] = {}
+        for task in tasks:
+            for waiter in task.waiters:
+                awaited.setdefault(waiter, []).append(task)
+        self._execute = execute
+        self._sure = set(_reach(execute, lambda waiter: (t for t in awaited.get(waiter, ()) if t.waiters[waiter])))
+        self._possible = set(_reach(execute, lambda waiter: awaited.get(waiter, ())))
+        self._blind = any(task.waits_blindly for task in self._possible)
+
+    def waited_for(self, task: Task) -> bool | None:
+        if task in self._sure:
+            return True
+        in_background = any(t.own_thread or (t.ended_at >= 0 and not t.waiters) for t in self._chain(task))
+        return None if task in self._possible or (self._blind and in_background) else False
+
+    def overlaps(self, task: Task) -> bool:
+        return any(t.overlaps is not False for t in self._chain(task) if t is not self._execute)
+
+    def on_own_thread(self, task: Task) -> bool:
+        return any(t.own_thread for t in self._chain(task))
+
+    @staticmethod
+    def _chain(task: Task) -> Iterator[Task]:
+        return _reach(task, lambda waited: waited.waiters)
+
+
+def _reach(start: Task, neighbours: Callable[[Task], Iterable[Task]]) -> Iterator[Task]:
+    seen, pending = {start}, [start]
+    while pending:
+        yield (task := pending.pop())
+        fresh = [other for other in neighbours(task) if other not in seen]
+        seen.update(fresh)
+        pending += fresh
