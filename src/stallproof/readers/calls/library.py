@@ -65,8 +65,11 @@ def call_function(m: Machine, name: str, arguments: Arguments) -> Value:
         return m.heap.listing(Items((), exact=False), is_queue=True)
     if name in _DYNAMIC:
         m.dynamic = name
-    from_arguments = derived(*arguments.values)
-    _hand_over(m, name.rpartition(".")[2], arguments)
+    from_arguments, last = derived(*arguments.values), name.rpartition(".")[2]
+    grown = any(isinstance(atom, Listing) and not items_of(atom).exact for atom in arguments.get(0))
+    _hand_over(m, last, arguments)
+    if last in _STACKING or (grown and last in ("array", "asarray", "tensor")):
+        return (Unknown(name, stacked=True),)
     is_own = from_arguments == UNKNOWN or name.startswith(("os.", "open"))
     return derived((Foreign(name),)) if is_own else from_arguments
 
@@ -105,7 +108,7 @@ def _send(m: Machine, request: Request, method: str) -> Value:
         m.clock += 1
         m.events += 1
         m.risky_calls += 1
-        m.sendings.append(Sending(request, m.task, method == "exec", m.stacked))
+        m.sendings.append(Sending(request, m.task, method == "exec"))
         return (Unknown("another model's response"),)
 
     return send() if method == "exec" else (m.spawn(send),)
@@ -113,7 +116,6 @@ def _send(m: Machine, request: Request, method: str) -> Value:
 
 def _hand_over(m: Machine, name: str, arguments: Arguments) -> None:
     m.risky_calls += 1
-    m.stacked |= m.serving and name in _STACKING
     if name not in _ONLY_LOOKING:
         escape(m, join(arguments.values))
 
@@ -153,7 +155,9 @@ def call_unseen(m: Machine, target: Value) -> None:
 def _request(m: Machine, arguments: Arguments) -> Value:
     m.built.add((m.frame.scope.file, m.line))
     callee = arguments.get(4, "model_name", UNKNOWN)
-    return (Request(callee, arguments.get(5, "model_version"), m.frame.scope.file, m.line),)
+    inputs = any_item(iterate(m, arguments.get(2, "inputs", UNKNOWN)))
+    stacked = any(isinstance(atom, Unknown) and atom.stacked for atom in inputs)
+    return (Request(callee, arguments.get(5, "model_version"), m.frame.scope.file, m.line, stacked),)
 
 
 def _input_tensor(_: Machine, arguments: Arguments) -> Value:

@@ -51,7 +51,7 @@ def _calls_seen(life: Lifecycle) -> Iterator[Call]:
             holds = False if left_running and not stops_loop else None
             if left_running:
                 why = "it frees the instance, but blocks the event loop on which the instance's other requests run"
-        concurrent = sending.stacked or waiting.overlaps(sending.task) or left_running is not False
+        concurrent = sending.request.stacked or waiting.overlaps(sending.task) or left_running is not False
         for call in _callees(sending):
             reason = call.why_unknown or (why if holds is None else "")
             yield replace(call, holds=holds, concurrent=concurrent, why_unknown=reason)

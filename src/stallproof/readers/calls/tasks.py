@@ -23,7 +23,6 @@ class Sending:
     request: Request
     task: Task
     blocks_thread: bool
-    stacked: bool  # tensors were joined before it, so its batch may be of any size
 
 
 def strongest(answers: Iterable[bool | None]) -> bool | None:

@@ -25,6 +25,7 @@ class Const(Atom):
 class Unknown(Atom):
     source: str = ""  # where it comes from, in the user's terms
     text: str | None = None  # set for a string that is known but for its `${NAME}` placeholders
+    stacked: bool = False  # made by joining tensors, so as a batch it may be of any size
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,7 @@ class Request(Atom):
     version: Value
     file: Path
     line: int
+    stacked: bool = False
 
 
 CONTENT = "<content>"
@@ -182,7 +184,9 @@ def source_of(atom: Atom) -> str:
 
 def derived(*values: Value) -> Value:
     """An unknown that is computed from these, and so comes from where they do."""
-    return (Unknown(next((source for value in values for atom in value if (source := source_of(atom))), "")),)
+    atoms = [atom.receiver if isinstance(atom, Method) else atom for value in values for atom in value]
+    source = next(filter(None, map(source_of, atoms)), "")
+    return (Unknown(source, stacked=any(isinstance(atom, Unknown) and atom.stacked for atom in atoms)),)
 
 
 def without_defaults(value: Value, test: Value) -> Value:
