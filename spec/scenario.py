@@ -71,6 +71,11 @@ class ScheduledStep:
     at_ms: float
     thread: str
     action: Action
+    grants: tuple[str, ...] | None = None  # what a user's allocator granted in this step, so that it need not be loaded
+
+    def to_json(self) -> dict[str, Any]:
+        step = {"at_ms": self.at_ms, "thread": self.thread, "step": self.action.value}
+        return step if self.grants is None else step | {"grants": list(self.grants)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +109,7 @@ class Scenario:
             "triton_version": self.behaviour.release != NEWEST_KNOWN and str(self.behaviour.release),
             "patches": list(self.behaviour.patch_names),
             "reloads": [{"at_ms": r.at_ms, "model": r.model, "config": self._reloaded_text(r)} for r in self.reloads],
-            "schedule": [{"at_ms": s.at_ms, "thread": s.thread, "step": s.action.value} for s in self.schedule],
+            "schedule": [step.to_json() for step in self.schedule],
             "observed": {name: seen.to_json() for name, seen in self.observed.items()},
         }
         return {

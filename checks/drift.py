@@ -1,0 +1,102 @@
+"""The `consumer-drift` rule: whether merges can hide a model's instances from its batcher."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from stallproof.checks.driver import Setup, scenario_of
+from stallproof.checks.leaks import Plan, Steering, merge_plan
+from stallproof.impl.simulator import simulate
+from stallproof.spec.behaviour import CONSUMER_COUNT_SINCE, Behaviour, Patch
+from stallproof.spec.config import Batching, Instance, ModelConfig, QueuePolicy, System
+from stallproof.spec.findings import Analysis, Doubt, Fault
+from stallproof.spec.properties import CONSUMER_COUNT
+
+RULE = "consumer-drift"
+
+
+class _Outcome(NamedTuple):
+    decays: bool | None  # None where a merge looks possible and none was reached
+    plan: Plan = ()
+
+
+def find_drift(system: System, model: str, behaviour: Behaviour) -> Analysis:
+    config = _threads_only(system.models[model])
+    # With the limiter on, an instance is handed one payload at a time, so there is never a next one to absorb.
+    if config.batching is None or system.server.limiter_on:
+        return Analysis()
+    decays, plan = _decay(config, behaviour)
+    if decays is None:
+        return Analysis(doubts=(Doubt(RULE, (model,), "a merge would leak the count, and the search reached none"),))
+    if not decays:
+        return Analysis()
+    setup = Setup(System({model: config}), behaviour)
+    steering = Steering(setup)
+    steering.merges(plan)
+    about = f"Two payloads of {model} merge, and its consumer count stays one short."
+    run = simulate(scenario_of(setup, steering.moves, about))
+    if not run.violation(CONSUMER_COUNT.id):
+        return Analysis(doubts=(Doubt(RULE, (model,), "the leak shows on two instances, and no run showed it on all"),))
+    blocker = config.batching.prefetch_blockers[0]
+    unit = "instances" if len(steering.model.workers) == len(config.instances) else "GPU threads"
+    message = (
+        f"{model} can decay from {len(steering.model.workers)} usable {unit} to 1, until it is unloaded.\n"
+        f"{blocker.rpartition('.')[2]} turns prefetching off, so dispatch waits on a count that each merge lowers."
+    )
+    fix = _fix(config, config.batching, behaviour)
+    return Analysis((Fault(RULE, (model,), f"dynamic_batching.{blocker}", message, fix, run),))
+
+
+def _threads_only(config: ModelConfig) -> ModelConfig:
+    """Drops what the count does not depend on, so that alike models share one analysis and a CPU can replay it."""
+    return replace(
+        config, instances=tuple(Instance(gpu=each.gpu if config.device_blocking else None) for each in config.instances)
+    )
+
+
+@lru_cache(maxsize=4096)
+def _decay(config: ModelConfig, behaviour: Behaviour) -> _Outcome:
+    """Makes the last two usable threads merge, and counts how many can still run at once."""
+    assert config.batching
+    threads = sum(each.gpu is None for each in config.instances) + len({each.gpu for each in config.instances} - {None})
+    pair = Setup(System({"model": replace(config, instances=(Instance(),) * min(2, threads))}), behaviour)
+    # Without all of these, no merge can hide an instance, and a search for one would only take time.
+    possible = bool(
+        threads > 1
+        and config.max_batch_size > 1
+        and config.batching.delay_us
+        and config.batching.prefetch_blockers
+        and behaviour.release >= CONSUMER_COUNT_SINCE
+        and Patch.CREDIT_MERGES not in behaviour.patches
+    )
+    plan = merge_plan(pair, search=possible)
+    if plan is None:
+        return _Outcome(None if possible else False)
+    steering = Steering(pair)
+    steering.merges(plan)
+    if steering.usable_threads() >= Steering(pair).usable_threads():
+        return _Outcome(False)
+    return _Outcome(True, merge_plan(Setup(System({"model": config}), behaviour), search=True) or plan)
+
+
+def _fix(config: ModelConfig, batching: Batching, behaviour: Behaviour) -> str:
+    blockers = ", ".join(name.rpartition(".")[2] for name in batching.prefetch_blockers)
+    prefetching = replace(
+        batching, priority_levels=0, default_priority=0, default_policy=QueuePolicy(), level_policies=()
+    )
+    cures = (
+        (
+            "set max_queue_delay_microseconds to 0. The queue policy stays; batches form only from requests that "
+            "already wait.",
+            replace(config, batching=replace(batching, delay_us=0)),
+            behaviour,
+        ),
+        (
+            f"remove {blockers}. The delay stays; the queue loses that limit.",
+            replace(config, batching=prefetching),
+            behaviour,
+        ),
+        ("run a server built with credit-merges (core#509).", config, behaviour.plus(Patch.CREDIT_MERGES)),
+    )
+    text = "\nOr ".join(cure for cure, cured, patched in cures if _decay(cured, patched).decays is False)
+    return text[:1].upper() + text[1:]

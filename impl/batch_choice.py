@@ -1,0 +1,77 @@
+"""How the batcher chooses the requests that join its current payload."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import inf
+
+from stallproof.impl.context import US, Inference
+from stallproof.impl.payload import Payload
+from stallproof.impl.request_queue import Queued
+from stallproof.spec.config import ModelConfig
+
+
+@dataclass(slots=True)
+class Scan:
+    total: int  # with what the payload already holds
+    requests: list[Inference] = field(default_factory=list)
+    mark: int = 0  # how many of them make the best batch; 0 for none
+    nearest_timeout: float = inf
+    overshot: bool = False
+    full: bool = False
+    shape_changed: bool = False
+
+
+@dataclass(slots=True)
+class Choice:
+    take: int = 0  # how many requests, from the head of the queue
+    close: bool = False
+    target: int | None = None  # the queued size at which an arrival should wake the batcher
+    sleep_until: float | None = None
+
+
+class BatchRules:
+    def __init__(self, config: ModelConfig) -> None:
+        self.max_size = max(1, config.max_batch_size)
+        self.preferred = config.preferred_sizes
+        self.largest_preferred = max(self.preferred, default=0)
+        self.delay = config.batching.delay_us * US if config.batching else 0
+
+    def scan(self, queued: Iterable[Queued], payload: Payload, seen: Sequence[Inference]) -> Scan:
+        """Walks the queue in order. It resumes after `seen`, a scan that still stands, and makes no mark there."""
+        scan = Scan(payload.size)
+        for request, deadline in queued:
+            resuming = len(scan.requests) < len(seen) and seen[len(scan.requests)] is request
+            if not resuming:
+                seen = ()
+            if scan.total and not resuming:
+                if scan.total + request.batch > self.largest_preferred and not scan.mark:
+                    scan.mark = len(scan.requests)
+                    scan.overshot = True
+                if scan.total + request.batch > self.max_size:
+                    scan.full = True
+                    break
+                if request.shape != (payload.requests or scan.requests)[0].shape:
+                    scan.full = scan.shape_changed = True
+                    break
+            scan.requests.append(request)
+            scan.total += request.batch
+            scan.nearest_timeout = min(scan.nearest_timeout, deadline)
+            if scan.total in self.preferred and not resuming:
+                scan.mark = len(scan.requests)
+        return scan
+
+    def decide(self, scan: Scan, payload: Payload, now: int) -> Choice:
+        if not scan.requests:
+            return Choice(close=scan.overshot)
+        delay_ends = min(request.arrived for request in scan.requests) + self.delay
+        overdue = self.delay > 0 and now >= delay_ends
+        if scan.mark and not overdue:
+            return Choice(scan.mark, close=scan.overshot or self.delay == 0)
+        if scan.full or scan.total >= self.largest_preferred:
+            return Choice(len(scan.requests), close=True)
+        if overdue or self.delay == 0:
+            return Choice(len(scan.requests))
+        target = min(size for size in self.preferred if size > scan.total) - payload.size
+        if payload.size and payload.size not in self.preferred:
+            return Choice(len(scan.requests), target=target)
+        return Choice(target=target, sleep_until=min(delay_ends, scan.nearest_timeout))

@@ -1,0 +1,191 @@
+"""The dynamic batcher: a thread that moves requests from its queue into payloads."""
+
+from enum import Enum, auto
+from math import inf
+
+from stallproof.impl import locks
+from stallproof.impl.batch_choice import BatchRules, Scan
+from stallproof.impl.context import MS, Context, Inference, Thread, named
+from stallproof.impl.payload import Payload
+from stallproof.impl.rate_limiter import LimitedModel
+from stallproof.impl.request_queue import RequestQueue
+from stallproof.spec.behaviour import CONSUMER_COUNT_SINCE, TIMEOUT_SWEEP_SINCE, Patch
+from stallproof.spec.config import Batching, ModelConfig
+from stallproof.spec.properties import Situation
+from stallproof.spec.scenario import Action, Outcome
+
+LONGEST_SLEEP = 500 * MS
+
+
+class Waiting(Enum):
+    FOR_REQUESTS = auto()
+    AT_GATE = auto()
+    TO_FILL = auto()
+
+
+class Batcher(Thread):
+    def __init__(self, context: Context, name: str, config: ModelConfig, batching: Batching, model: LimitedModel):
+        self.context = context
+        self.name = f"{name}/batcher"
+        self.model_name = name
+        self.model = model
+        self.lock = context.lock(locks.BATCHER)
+        self.rules = BatchRules(config)
+        self.prefetching = not batching.prefetch_blockers or context.release < CONSUMER_COUNT_SINCE
+        self.variable_shape = config.variable_shape
+        self.queue = RequestQueue(context, batching)
+        self.payload = Payload(context)
+        self.closed = False
+        self.queued_size = 0
+        self.target = 0
+        self.standing_scan: Scan | None = None
+        self.next = Action.TIME_OUT  # as its next step, this means that it is asleep
+        self.waiting: Waiting | None = Waiting.FOR_REQUESTS
+        self.sleep_ends: float = LONGEST_SLEEP
+        self.wake_kept = False
+
+    # Called from other threads.
+
+    def enqueue(self, request: Inference) -> bool:
+        """False if the queue is full."""
+        with self.lock:
+            self.queued_size += request.batch  # and so it stays, even if the request is refused
+            if not self.queue.add(request):
+                return False
+            with self.payload.lock:
+                worth_waking = self.arrivals_matter
+            worth_waking = self.gate_is_open() and worth_waking
+        if worth_waking:
+            self.wake()
+        return True
+
+    def wake(self) -> None:
+        if self.asleep:
+            self.next = Action.CHECK_GATE
+            self.context.observer.signalled(self)
+        elif self.next is Action.SLEEP and Patch.WAKE_AFTER_IDLE in self.context.patches:
+            self.wake_kept = True
+
+    @property
+    def asleep(self) -> bool:
+        return self.next is Action.TIME_OUT
+
+    @property
+    def arrivals_matter(self) -> bool:
+        return self.variable_shape or self.closed or self.payload.taken or self.queued_size >= self.target
+
+    def gate_is_open(self) -> bool:
+        queues = self.model.queues
+        if self.prefetching:
+            with queues.lock:
+                return len(queues.shared.payloads) < 2 * len(queues.instances)
+        with queues.shared.count_lock:
+            return queues.shared.consumer_count > 0
+
+    @property
+    def timer_matters(self) -> bool:
+        """False where the end of its sleep would only start the same sleep again."""
+        if self.waiting is Waiting.AT_GATE:
+            return self.gate_is_open() or (self.queue.may_reject and self.context.release >= TIMEOUT_SWEEP_SINCE)
+        return self.waiting is Waiting.TO_FILL or bool(self.queue)
+
+    # The thread's own steps.
+
+    def offer(self) -> Action | None:
+        return None if self.asleep and self.context.now < self.sleep_ends else self.next
+
+    def step(self) -> str:
+        match self.next:
+            case Action.CHECK_GATE:
+                return self.check_gate()
+            case Action.SLEEP:
+                return self.sleep_at_gate()
+            case Action.TIME_OUT:
+                return self.time_out()
+            case Action.CHOOSE:
+                return self.choose()
+            case _:
+                return self.push()
+
+    def check_gate(self) -> str:
+        answered = self._answer_rejected()  # what a scan rejects is answered only after the sleep that follows it
+        if self.waiting is not Waiting.AT_GATE:
+            with self.lock:
+                with self.payload.lock:
+                    if self.closed or self.payload.taken:
+                        self.payload, self.closed, self.target = Payload(self.context), False, 0
+                if not self.queue:
+                    self._sleep(Waiting.FOR_REQUESTS, self.context.now + LONGEST_SLEEP)
+                    return f"{answered}has no requests, and sleeps"
+            self.waiting, self.sleep_ends = Waiting.AT_GATE, self.context.now + LONGEST_SLEEP
+        if self.gate_is_open():
+            self.next, self.waiting = Action.CHOOSE, None
+            return f"{answered}finds its gate open"
+        self.next = Action.SLEEP
+        return f"{answered}finds its gate closed"
+
+    def sleep_at_gate(self) -> str:
+        """A step of its own: no lock joins the test to the sleep, so a wake-up can fall between them."""
+        self.context.observer.met(Situation.CLOSED_GATE)
+        if self.wake_kept:
+            self.next, self.wake_kept = Action.CHECK_GATE, False
+            return "was woken since it looked, and looks again"
+        self.next = Action.TIME_OUT
+        return "sleeps at its gate, for up to 500 ms"
+
+    def time_out(self) -> str:
+        self.next = Action.CHECK_GATE
+        if self.waiting is Waiting.AT_GATE and not self.gate_is_open():
+            self.sleep_ends = self.context.now + LONGEST_SLEEP
+            if self.context.release >= TIMEOUT_SWEEP_SINCE:
+                with self.lock:
+                    self.queue.sweep()
+                return f"{self._answer_rejected()}comes to the end of its sleep"
+        return "comes to the end of its sleep"
+
+    def choose(self) -> str:
+        self.next = Action.CHECK_GATE
+        payload, now = self.payload, self.context.now
+        with self.lock, payload.lock:
+            if payload.taken:
+                return "finds its payload taken"
+            standing, self.standing_scan = self.standing_scan, None
+            seen = standing.requests if standing and now < standing.nearest_timeout < inf else ()
+            scan = self.rules.scan(self.queue.scan(), payload, seen)
+            choice = self.rules.decide(scan, payload, now)
+            chosen = [self.queue.pop() for _ in range(choice.take)]
+            payload.add(chosen)
+            payload.cut_short |= scan.shape_changed
+            self.queued_size -= sum(request.batch for request in (*chosen, *self.queue.rejected))
+            self.closed |= choice.close
+            self.target = self.target if choice.target is None else choice.target
+        if choice.sleep_until is not None:
+            self.standing_scan = scan
+            self._sleep(Waiting.TO_FILL, choice.sleep_until)
+            return f"holds back {named(scan.requests)} for the batch to fill"
+        if not chosen:
+            if scan.shape_changed and not self.closed:
+                # Triton spins here until the payload is taken. Taking it wakes the batcher, so a sleep does the same.
+                self._sleep(Waiting.TO_FILL, min(now + LONGEST_SLEEP, next(iter(self.queue))[1]))
+            return "adds nothing to its payload"
+        if payload.submitted:
+            return f"adds {named(chosen)} to its waiting payload"
+        payload.wake_batcher = self.wake
+        self.model.claim(payload)
+        self.next = Action.PUSH
+        return f"claims an instance for {named(chosen)}"
+
+    def push(self) -> str:
+        self.next = Action.CHECK_GATE
+        return f"queues a payload of {self.payload.size}{self.model.push(self.payload)}"
+
+    def _sleep(self, waiting: Waiting, until: float) -> None:
+        self.next, self.waiting, self.sleep_ends = Action.TIME_OUT, waiting, until
+
+    def _answer_rejected(self) -> str:
+        if not self.queue.rejected:
+            return ""
+        rejected, self.queue.rejected = self.queue.rejected, []
+        for request in rejected:
+            self.context.answer(request, Outcome.TIMEOUT)
+        return f"rejects {named(rejected)} as expired; "

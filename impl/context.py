@@ -1,0 +1,93 @@
+"""What all parts of one scheduler share: the clock, the behaviour, the ledger of requests, and an observer."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from stallproof.impl.locks import Lock, LockLog
+from stallproof.spec.behaviour import Behaviour
+from stallproof.spec.properties import Situation
+from stallproof.spec.scenario import Action, Outcome
+
+# The clock counts nanoseconds.
+US = 1_000
+MS = 1_000_000
+
+
+class Part:
+    """Anything with state. Keep that state in attributes, lists, deques and dicts: the explorer saves just those."""
+
+
+class Thread(Part, ABC):
+    """One of Triton's threads. It offers at most one step at a time, and a driver decides when it takes it."""
+
+    name: str
+    model_name: str
+
+    @abstractmethod
+    def offer(self) -> Action | None:
+        """Its next step, or None while it is blocked."""
+
+    @abstractmethod
+    def step(self) -> str:
+        """Takes the step on offer, and says what happened."""
+
+
+@dataclass(eq=False, slots=True)
+class Inference:
+    """A request inside the server. It does not change once it is made."""
+
+    id: str
+    arrived: int
+    batch: int = 1
+    run_ns: int = 0
+    priority: int = 0
+    timeout_us: int = 0
+    shape: int = 0
+    caller: Thread | None = None
+
+
+class Observer:
+    """Hears what happens. Drivers override what they need."""
+
+    def met(self, situation: Situation) -> None: ...
+
+    def signalled(self, thread: Thread) -> None:
+        """The thread may have a step to offer now."""
+
+    def arrived(self, model: str, request: Inference) -> None: ...
+
+    def started(self, thread: Thread, requests: list[Inference]) -> None: ...
+
+    def finished(self, thread: Thread) -> None: ...
+
+    def answered(self, request: Inference, outcome: Outcome) -> None: ...
+
+    def granted(self, instance: str) -> None: ...
+
+
+class Context(Part):
+    def __init__(self, behaviour: Behaviour, lock_log: LockLog | None) -> None:
+        self.now = 0
+        self.patches = behaviour.patches
+        self.release = behaviour.release
+        self.observer = Observer()
+        self.lock_log = lock_log
+        self.unanswered: dict[Inference, None] = {}
+        self.answered_again: list[Inference] = []
+        self.calls_made = 0
+
+    def lock(self, name: str) -> Lock:
+        return Lock(name, self.lock_log)
+
+    def answer(self, request: Inference, outcome: Outcome) -> None:
+        if request not in self.unanswered:
+            self.answered_again.append(request)
+            return
+        del self.unanswered[request]
+        self.observer.answered(request, outcome)
+        if request.caller:
+            self.observer.signalled(request.caller)
+
+
+def named(requests: list[Inference]) -> str:
+    return ", ".join(request.id for request in requests[:4]) + (", ..." if len(requests) > 4 else "")

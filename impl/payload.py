@@ -1,0 +1,48 @@
+"""A payload: what one execution of an instance is given."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from stallproof.impl import locks
+from stallproof.impl.context import Context, Inference, Part
+
+if TYPE_CHECKING:
+    from stallproof.impl.instance_queue import ModelInstance
+
+
+class Kind(Enum):
+    INFER = auto()
+    START_UP = auto()
+    EXIT = auto()
+
+
+class Payload(Part):
+    def __init__(self, context: Context, kind: Kind = Kind.INFER, bound_to: "ModelInstance | None" = None) -> None:
+        self.lock = context.lock(locks.PAYLOAD)
+        self.kind = kind
+        self.bound_to = bound_to
+        self.requests: list[Inference] = []
+        self.size = 0
+        self.submitted = False
+        self.taken = False  # from then on the batcher leaves it alone
+        self.cut_short = False  # by a change of shape
+        self.wake_batcher: Callable[[], None] | None = None
+        self.allocation: ModelInstance | None = None  # whose resources the limiter granted for it
+
+    def add(self, requests: list[Inference]) -> None:
+        self.requests += requests
+        self.size += sum(request.batch for request in requests)
+
+    @property
+    def oldest_arrival(self) -> int:
+        return min((request.arrived for request in self.requests), default=0)
+
+    def merge(self, other: "Payload") -> bool:
+        """Takes over the other's requests, unless the two cannot share an execution."""
+        if self.kind is not Kind.INFER or other.kind is not Kind.INFER:
+            return False
+        if self.requests[0].shape != other.requests[0].shape:
+            return False
+        self.add(other.requests)
+        return True

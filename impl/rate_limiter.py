@@ -1,0 +1,140 @@
+"""The rate limiter. An instance is available, staged or allocated.
+
+`heapq` breaks ties exactly as the C++ library's heap does, which is not first come, first served.
+"""
+
+from collections import deque
+from heapq import heapify, heappop, heappush
+
+from stallproof.impl import locks
+from stallproof.impl.context import Context, Part
+from stallproof.impl.instance_queue import ModelInstance, PayloadQueues
+from stallproof.impl.payload import Payload
+from stallproof.impl.resources import ResourcePools
+from stallproof.spec.allocator import Allocator, StagedInstance
+from stallproof.spec.errors import InputError
+from stallproof.spec.properties import Situation
+
+
+class RateLimiter(Part):
+    """What all models share: one heap of staged instances, and the resources."""
+
+    def __init__(self, context: Context, allocator: Allocator) -> None:
+        self.context = context
+        self.allocator = allocator
+        self.models_lock = context.lock(locks.MODELS)
+        self.staged_lock = context.lock(locks.STAGED)
+        self.pools = ResourcePools(context)
+        self.models: dict[str, LimitedModel] = {}
+        self.staged: list[ModelInstance] = []
+        self.allocated: dict[ModelInstance, None] = {}
+        self.attempts_owed = 0
+
+    def stage(self, instance: ModelInstance, payload: Payload) -> str:
+        instance.staged_for = payload
+        with self.staged_lock:
+            heappush(self.staged, instance)
+        self.attempt()
+        return f"; {instance.name} is {'staged' if instance.staged_for else 'granted'}"
+
+    def attempt(self) -> None:
+        with self.staged_lock:
+            if self.staged:
+                self.allocator(self.best_first(), self)
+            if self.staged:
+                self.context.observer.met(Situation.CONTENTION)
+
+    def best_first(self) -> list[ModelInstance]:
+        return sorted(self.staged)
+
+    def fits(self, instance: StagedInstance) -> bool:
+        return self.pools.fits(instance.needs)
+
+    def grant(self, instance: StagedInstance) -> None:
+        if not isinstance(instance, ModelInstance) or (payload := instance.staged_for) is None:
+            raise InputError(f"{getattr(instance, 'name', instance)} was granted, but is not staged")
+        self.pools.take(instance.needs)
+        self.unstage(instance)
+        self.allocated[instance] = None
+        payload.allocation, instance.staged_for = instance, None
+        self.context.observer.granted(instance.name)
+        self.models[instance.thread.model_name].queues.push(payload, instance)
+
+    def unstage(self, instance: ModelInstance) -> None:
+        if instance is self.staged[0]:
+            heappop(self.staged)
+        else:
+            self.context.observer.met(Situation.SKIP)
+            self.staged.remove(instance)
+            heapify(self.staged)
+
+    def release(self, instance: ModelInstance, leaving: bool) -> str:
+        """The first half of a release. Its own attempt follows once the models' lock is free."""
+        model = self.models[instance.thread.model_name]
+        instance.rank += max(1, instance.config.priority)
+        self.attempts_owed += 1
+        with self.models_lock:
+            del self.allocated[instance]
+            self.pools.give_back(instance.needs)
+            if leaving:
+                return ""
+            model.make_available(instance)
+            return model.stage_available(instance) if model.waiting or instance.waiting else ""
+
+    def attempt_after_release(self) -> None:
+        self.attempts_owed -= 1
+        self.attempt()
+
+
+class LimitedModel(Part):
+    """The way from a model's scheduler to its instance queues: through the limiter, or with it off, straight."""
+
+    def __init__(self, context: Context, queues: PayloadQueues, limiter: RateLimiter | None) -> None:
+        self.queues = queues
+        self.limiter = limiter
+        self.waiting_lock = context.lock(locks.WAITING)
+        self.available_lock = context.lock(locks.AVAILABLE)
+        self.waiting: deque[Payload] = deque()
+        self.available: list[ModelInstance] = []
+        self.instances_alike = True
+
+    def claim(self, payload: Payload) -> None:
+        payload.submitted = True
+        self.queues.claim(payload)
+
+    def push(self, payload: Payload) -> str:
+        if self.limiter is None:
+            self.queues.push(payload, payload.bound_to)
+            return ""
+        with self.limiter.models_lock:
+            with self.waiting_lock:
+                (payload.bound_to or self).waiting.append(payload)
+            return self.stage_available(payload.bound_to) or "; no instance is free to stage, so no attempt is made"
+
+    def submit(self, payload: Payload) -> str:
+        """Both halves at once, for senders that no gate holds back."""
+        self.claim(payload)
+        return self.push(payload)
+
+    def make_available(self, instance: ModelInstance) -> None:
+        with self.available_lock:
+            heappush(self.available, instance)
+
+    def stage_available(self, only: ModelInstance | None) -> str:
+        """Stages the best available instance, or `only`, whether it fits or not."""
+        assert self.limiter
+        outcome = ""
+        with self.waiting_lock, self.available_lock:
+            rest, self.available = self.available, []
+            while rest:
+                instance = heappop(rest)
+                waiting = instance.waiting or self.waiting
+                if waiting and only in (None, instance):
+                    outcome = self.limiter.stage(instance, waiting.popleft())
+                    # Triton rebuilds the whole heap. That shows only in ties between unlike instances.
+                    if self.instances_alike and not self.available:
+                        self.available = rest
+                        break
+                else:
+                    heappush(self.available, instance)
+        return outcome

@@ -1,0 +1,102 @@
+"""The batcher's queue of requests: priority levels, size limits and timeouts."""
+
+from collections import deque
+from collections.abc import Iterator
+from math import inf
+
+from stallproof.impl.context import US, Context, Inference, Part
+from stallproof.spec.config import Batching, QueuePolicy
+from stallproof.spec.properties import Situation
+
+# A request, and the time after which it has expired.
+Queued = tuple[Inference, float]
+
+
+class Level(Part):
+    def __init__(self, policy: QueuePolicy) -> None:
+        self.policy = policy
+        self.fresh: deque[Queued] = deque()
+        self.delayed: deque[Queued] = deque()  # expired under DELAY: behind the others, and safe from now on
+
+    def __len__(self) -> int:
+        return len(self.fresh) + len(self.delayed)
+
+    @property
+    def rejects(self) -> bool:
+        return bool(self.policy.timeout_us) and not self.policy.delay_on_timeout
+
+    def deadline(self, request: Inference) -> float:
+        timeout_us = self.policy.timeout_us
+        if self.policy.allow_override and request.timeout_us:
+            timeout_us = min(timeout_us, request.timeout_us)
+        return request.arrived + timeout_us * US if timeout_us else inf
+
+
+class RequestQueue(Part):
+    """Nothing times a request. It is found to have expired only by a scan or a sweep."""
+
+    def __init__(self, context: Context, batching: Batching) -> None:
+        self.context = context
+        self.batching = batching
+        self.levels: dict[int, Level] = {}  # in order, and made on first use
+        self.rejected: list[Inference] = []  # expired, and not answered yet
+
+    def __bool__(self) -> bool:
+        return any(self.levels.values())
+
+    def __iter__(self) -> Iterator[Queued]:
+        for level in self.levels.values():
+            yield from level.fresh
+            yield from level.delayed
+
+    @property
+    def may_reject(self) -> bool:
+        return any(level.fresh and level.rejects for level in self.levels.values())
+
+    def add(self, request: Inference) -> bool:
+        """False if the request's level is full."""
+        number = self.batching.level_of(request.priority)
+        if number not in self.levels:
+            self.levels[number] = Level(self.batching.policy_of(number))
+            self.levels = dict(sorted(self.levels.items()))
+        level = self.levels[number]
+        if 0 < level.policy.max_size <= len(level):
+            return False
+        level.fresh.append((request, level.deadline(request)))
+        return True
+
+    def scan(self) -> Iterator[Queued]:
+        """The requests in order. Each one's policy is applied as the scan reaches it, and no sooner."""
+        for level in self.levels.values():
+            position = 0
+            while position < len(level.fresh):
+                request, deadline = level.fresh[position]
+                if self.context.now > deadline:
+                    del level.fresh[position]
+                    self._expire(level, request)
+                else:
+                    position += 1
+                    yield request, deadline
+            yield from level.delayed
+
+    def sweep(self) -> None:
+        """Rejects all that have expired. It leaves the levels that delay alone."""
+        for level in self.levels.values():
+            if level.rejects:
+                queued, level.fresh = level.fresh, deque()
+                for request, deadline in queued:
+                    if self.context.now > deadline:
+                        self._expire(level, request)
+                    else:
+                        level.fresh.append((request, deadline))
+
+    def pop(self) -> Inference:
+        level = next(level for level in self.levels.values() if level)
+        return (level.fresh or level.delayed).popleft()[0]
+
+    def _expire(self, level: Level, request: Inference) -> None:
+        self.context.observer.met(Situation.TIMEOUT)
+        if level.policy.delay_on_timeout:
+            level.delayed.append((request, inf))
+        else:
+            self.rejected.append(request)

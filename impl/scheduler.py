@@ -1,0 +1,83 @@
+"""The whole reference scheduler. It offers its threads' steps, and a driver picks among them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from stallproof.impl.allocators import allocator_for
+from stallproof.impl.context import MS, Context, Inference, Part, Thread
+from stallproof.impl.locks import LockLog
+from stallproof.impl.model import Model
+from stallproof.impl.rate_limiter import RateLimiter
+from stallproof.spec.allocator import Allocator
+from stallproof.spec.behaviour import Behaviour
+from stallproof.spec.config import System
+from stallproof.spec.errors import InputError
+from stallproof.spec.scenario import Reload, Request
+
+
+class Scheduler(Part):
+    """It starts as a server that has loaded its models: every instance is warm and parked."""
+
+    def __init__(
+        self, system: System, behaviour: Behaviour, allocator: Allocator | None = None, lock_log: LockLog | None = None
+    ) -> None:
+        self.system = system
+        self.context = Context(behaviour, lock_log)
+        self.limiter = RateLimiter(self.context, allocator_for(behaviour)) if system.server.limiter_on else None
+        self.models = {
+            name: Model(self.context, name, config, self.limiter, self._resize_pools)
+            for name, config in system.models.items()
+        }
+        if self.limiter:
+            self.limiter.pools.resize(system.totals())
+        for name, model in self.models.items():
+            model.callees = [self.models[callee] for callee in system.calls.get(name, ())]
+            self._load(model)
+        if self.limiter and allocator:
+            self.limiter.allocator = allocator
+
+    def threads(self) -> Iterator[Thread]:
+        for model in self.models.values():
+            if model.batcher:
+                yield model.batcher
+            yield from model.workers
+
+    def send(self, request: Request) -> str:
+        model = self.models[request.model]
+        inference = Inference(
+            request.id,
+            self.context.now,
+            request.batch,
+            round(request.run_ms * MS),
+            request.priority,
+            request.timeout_us,
+            request.shape if model.config.variable_shape else 0,
+        )
+        bound_to = None
+        if request.instance is not None:
+            name = f"{model.name}/{request.instance}"
+            bound_to = next((each for each in model.queues.instances if each.name == name), None)
+            if bound_to is None or bound_to.thread in model.leaving:
+                raise InputError(f"request {request.id} is bound to {name}, which is not loaded at that time")
+        size = f" (batch {request.batch})" if request.batch > 1 else ""
+        return f"sends {request.id}{size} to {(bound_to or model).name}{model.receive(inference, bound_to)}"
+
+    def reload(self, reload: Reload) -> str:
+        self.models[reload.model].reload(reload.instances)
+        return f"reloads {reload.model} in place, with {len(reload.instances)} instance(s)"
+
+    def _load(self, model: Model) -> None:
+        for instance in model.add_instances(model.config.instances):
+            model.start(instance)
+            while instance.thread.offer():
+                instance.thread.step()
+            if instance.staged_for:
+                raise InputError(f"{model.name} needs more of a resource than the server has, so it cannot load")
+
+    def _resize_pools(self) -> None:
+        if self.limiter:
+            loaded = {
+                name: replace(model.config, instances=tuple(each.config for each in model.queues.instances))
+                for name, model in self.models.items()
+            }
+            self.limiter.pools.resize(replace(self.system, models=loaded).totals())

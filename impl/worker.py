@@ -1,0 +1,137 @@
+"""An instance's thread. Under a device-blocking backend, one thread serves all of a model's instances on a GPU."""
+
+from typing import TYPE_CHECKING
+
+from stallproof.impl.context import Context, Inference, Thread, named
+from stallproof.impl.instance_queue import ModelInstance
+from stallproof.impl.payload import Kind, Payload
+from stallproof.spec.behaviour import Patch
+from stallproof.spec.properties import Situation
+from stallproof.spec.scenario import Action, Outcome
+
+if TYPE_CHECKING:
+    from stallproof.impl.model import Model
+
+
+class Worker(Thread):
+    def __init__(self, context: Context, name: str, model: "Model") -> None:
+        self.context = context
+        self.name = name
+        self.model_name = model.name
+        self.model = model
+        self.served: list[ModelInstance] = []
+        self.next: Action | None = Action.PARK  # None once it has exited
+        self.payload: Payload | None = None
+        self.calls_made = 0
+        self.awaited: Inference | None = None
+
+    @property
+    def blocked_in_call(self) -> bool:
+        return self.awaited in self.context.unanswered
+
+    @property
+    def executing(self) -> bool:
+        return self.next in (Action.WAKE_BATCHER, Action.CALL, Action.FINISH)
+
+    def offer(self) -> Action | None:
+        if self.next is Action.TAKE:
+            return self.next if self.model.queues.source(self.served) else None
+        return None if self.blocked_in_call else self.next
+
+    def step(self) -> str:
+        if self.payload is None:
+            return self.park() if self.next is Action.PARK else self.take()
+        match self.next:
+            case Action.WAKE_BATCHER:
+                return self.wake_batcher(self.payload)
+            case Action.CALL:
+                return self.call(self.payload)
+            case Action.FINISH:
+                return self.finish(self.payload)
+            case Action.RELEASE:
+                return self.release(self.payload)
+            case _:
+                return self.allocate(self.payload)
+
+    def park(self) -> str:
+        self.model.queues.park(self.served)
+        self.model.queues.parked[self] = None
+        self.next = Action.TAKE
+        if Patch.WAKE_AFTER_IDLE in self.context.patches and self.model.batcher:
+            self.model.batcher.wake()
+        return "parks, idle"
+
+    def take(self) -> str:
+        queues = self.model.queues
+        source = queues.source(self.served)
+        assert source
+        queued = len(source.payloads)
+        self.payload = payload = queues.take(source, self.served)
+        del queues.parked[self]
+        self.next = Action.WAKE_BATCHER if payload.wake_batcher else self._after_computing(payload)
+        if payload.kind is not Kind.INFER:
+            return "takes its exit payload" if payload.kind is Kind.EXIT else "takes a start-up payload"
+        if len(payload.requests) > 1:
+            self.context.observer.met(Situation.BATCH)
+        self.context.observer.started(self, payload.requests)
+        merged = queued - len(source.payloads)
+        return (
+            f"merges {merged} payloads and runs {named(payload.requests)}"
+            if merged > 1
+            else f"runs {named(payload.requests)}"
+        )
+
+    def wake_batcher(self, payload: Payload) -> str:
+        assert payload.wake_batcher
+        payload.wake_batcher()
+        self.next = self._after_computing(payload)
+        return "wakes the batcher"
+
+    def call(self, payload: Payload) -> str:
+        """It keeps its instance and its resources until the answer comes."""
+        callee = self.model.callees[self.calls_made]
+        self.calls_made += 1
+        self.context.calls_made += 1
+        self.context.observer.met(Situation.CALL)
+        self.awaited = Inference(f"call#{self.context.calls_made}", self.context.now, caller=self)
+        self.next = self._after_computing(payload)
+        return f"calls {callee.name}{callee.receive(self.awaited)}"
+
+    def finish(self, payload: Payload) -> str:
+        for request in payload.requests:
+            self.context.answer(request, Outcome.OK)
+        self.context.observer.finished(self)
+        self.calls_made, self.awaited = 0, None
+        if payload.wake_batcher:
+            payload.wake_batcher()  # before it has parked: the batcher may look too soon
+        if payload.allocation:
+            self.next = Action.RELEASE
+        else:
+            self._drop(payload)
+        answers = f"answers {named(payload.requests)}" if payload.requests else "is done with it"
+        return answers + (" and wakes the batcher" if payload.wake_batcher else "")
+
+    def release(self, payload: Payload) -> str:
+        assert self.model.limiter
+        assert payload.allocation
+        self.next = Action.ALLOCATE
+        return f"is released{self.model.limiter.release(payload.allocation, payload.kind is Kind.EXIT)}"
+
+    def allocate(self, payload: Payload) -> str:
+        limiter = self.model.limiter
+        assert limiter
+        staged = limiter.best_first()
+        limiter.attempt_after_release()
+        self._drop(payload)
+        granted = [instance.name for instance in staged if not instance.staged_for]
+        return f"prompts an attempt, which grants {', '.join(granted) or 'nothing'}"
+
+    def _after_computing(self, payload: Payload) -> Action:
+        more_calls = payload.kind is Kind.INFER and self.calls_made < len(self.model.callees)
+        return Action.CALL if more_calls else Action.FINISH
+
+    def _drop(self, payload: Payload) -> None:
+        self.payload = None
+        self.next = None if payload.kind is Kind.EXIT else Action.PARK
+        if self.next is None:
+            self.model.remove(self)

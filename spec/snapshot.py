@@ -1,0 +1,53 @@
+"""A frozen view of the scheduler. Every engine hands one to the same properties."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from stallproof.spec.config import Pool
+
+Needs = tuple[tuple[Pool, int], ...]
+
+
+class QueueView(NamedTuple):
+    name: str
+    consumer_count: int
+    parked: int
+    claims: int  # payloads submitted to it and not yet taken
+
+
+class BatcherView(NamedTuple):
+    name: str
+    asleep: bool
+    work_due: bool
+    idle_instance: bool  # one is idle, and the gate shows it
+    wake_up_coming: bool
+
+
+class ExecutionView(NamedTuple):
+    thread: str
+    batch_size: int
+    max_batch_size: int
+
+
+class LimiterView(NamedTuple):
+    totals: Mapping[Pool, int]
+    capacity: Mapping[Pool, int]  # the largest total so far: a reload can shrink a pool under those who hold it
+    allocated: tuple[Needs, ...]
+    staged: tuple[tuple[str, Needs], ...]
+    at_rest: bool  # no release still has its attempt to make
+
+
+class LedgerView(NamedTuple):
+    unanswered: tuple[str, ...]
+    held: tuple[str, ...]  # the requests in every queue and payload
+    answered_again: tuple[str, ...]
+
+
+class Snapshot(NamedTuple):
+    """A part that no property at hand reads may be left empty."""
+
+    queues: tuple[QueueView, ...] = ()
+    batchers: tuple[BatcherView, ...] = ()
+    executions: tuple[ExecutionView, ...] = ()
+    limiter: LimiterView = LimiterView({}, {}, (), (), True)
+    ledger: LedgerView = LedgerView((), (), ())
