@@ -6,19 +6,18 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from stallproof.checks.rules.resources import resource_refusals
 from stallproof.readers.files import shown
 from stallproof.readers.models.pbtxt import parse_config
 from stallproof.readers.models.refusals import group_refusals, scheduler_refusals
+from stallproof.readers.models.resources import Uses, note_uses, resource_refusal
 from stallproof.readers.models.scheduling import instances_of, model_config
 from stallproof.readers.models.tokens import Refused
 from stallproof.readers.server_args import parse_server_args
 from stallproof.readers.strict_json import Fields, read_json
 from stallproof.spec.behaviour import NEWEST_KNOWN, Behaviour, parse_patches, parse_release
-from stallproof.spec.config import Instance, ModelConfig, ServerConfig, System
+from stallproof.spec.config import ModelConfig, ServerConfig, System
 from stallproof.spec.errors import MAX_MODELS, MAX_REQUESTS, InputError, LimitError
 from stallproof.spec.scenario import (
-    CLIENT,
     FORMAT_VERSION,
     Action,
     Observation,
@@ -53,9 +52,12 @@ def scenario_from_json(document: object, file: str) -> Scenario:
     for reload in reloads:
         ever[reload.model] += reload.instances
         most[reload.model] = max(most[reload.model], len(reload.instances))
-    for name, refusal in resource_refusals(ever, server):
-        top.fail(f"Triton would refuse model {name!r}: {refusal.cause}. {refusal.fix}")
-    schedule = _schedule(top, ever)
+    uses: Uses = {}
+    for name, instances in ever.items():
+        if refusal := resource_refusal(name, instances, server, uses):
+            top.fail(f"Triton would refuse {name!r}: {refusal.cause}. {refusal.fix}")
+        note_uses(name, instances, uses)
+    schedule = _schedule(top)
     loop_from = top.whole("loop_from") if top.has("loop_from") else None
     if loop_from is not None and loop_from >= len(schedule):
         top.fail(f"loop_from is {loop_from}, past the schedule's {len(schedule)} steps")
@@ -119,7 +121,7 @@ def _config(text: str, name: str, place: Fields) -> ModelConfig:
     for group in config.instance_group:
         if group.gpus:
             group.kind = group.KIND_GPU
-    active, _ = instances_of(config, 0, place.file)
+    active = instances_of(config, 0, place.file)
     if not active:
         place.fail(f"every instance of {name!r} is passive, so its first request would crash Triton")
     return model_config(config, active)
@@ -168,16 +170,14 @@ def _requests(top: Fields, models: Mapping[str, ModelConfig], instances: Mapping
     return tuple(requests.values())
 
 
-def _schedule(top: Fields, instances: Mapping[str, list[Instance]]) -> tuple[ScheduledStep, ...]:
+def _schedule(top: Fields) -> tuple[ScheduledStep, ...]:
     steps = []
-    for entry in top.items("schedule", ("at_ms", "thread", "step"), []):
+    for entry in top.items("schedule", ("at_ms", "thread", "step", "grants"), []):
         thread, step = entry.text("thread"), entry.text("step")
-        model, _, role = thread.rpartition("/")
-        if thread != CLIENT and not (model in instances and (role == "batcher" or role.isdecimal())):
-            entry.fail(f"unknown thread {thread!r}: write {CLIENT}, MODEL/batcher or MODEL/N")
         if step not in tuple(Action):
             entry.fail(f"unknown step {step!r}: choose from {', '.join(Action)}")
-        steps.append(ScheduledStep(entry.time("at_ms"), thread, Action(step)))
+        grants = tuple(entry.texts("grants")) if entry.has("grants") else None
+        steps.append(ScheduledStep(entry.time("at_ms"), thread, Action(step), grants))
     return tuple(steps)
 
 

@@ -13,10 +13,8 @@ _VALUED = {
     "rate-limit": "rate-limit",
     "rate-limit-resource": "rate-limit-",
     "model-config-name": "model-conf",
-    "model-control-mode": "model-cont",
     "model-repository": "model-r",
     "model-store": "model-s",
-    "load-model": "loa",
     "backend-config": "backend-c",
     "strict-model-config": "strict-m",
 }
@@ -26,15 +24,14 @@ _TRUE = ("true", "on", "1")
 
 @dataclass(frozen=True)
 class ServerArgs:
-    server: ServerConfig = ServerConfig()
-    words: tuple[str, ...] = ()
-    config_name: str | None = None
-    auto_complete: bool = True
-    default_max_batch_size: int = 4  # what a backend's auto-complete gives a model that can batch
-    tensorrt_blocks_device: bool = True
-    repositories: int = 0
-    only_loads: frozenset[str] | None = None  # under explicit model control, the models named at start-up
-    warnings: tuple[str, ...] = ()
+    server: ServerConfig
+    words: tuple[str, ...]
+    config_name: str | None
+    auto_complete: bool
+    default_max_batch_size: int  # what a backend's auto-complete gives a model that can batch
+    tensorrt_blocks_device: bool
+    repositories: int
+    warnings: tuple[str, ...]
 
 
 def parse_server_args(args: str | Sequence[str]) -> ServerArgs:
@@ -53,8 +50,6 @@ def parse_server_args(args: str | Sequence[str]) -> ServerArgs:
         elif re.match(r"[-\u2010-\u2015]+rate.?lim", flag, re.IGNORECASE):
             warnings.append(f"Triton has no flag {flag}: did you mean --rate-limit or --rate-limit-resource?")
     backend = dict(setting.partition("=")[::2] for setting in given["backend-config"])
-    loaded = frozenset(given["load-model"])
-    explicit = _last(given["model-control-mode"]).lower() == "explicit"
     return ServerArgs(
         server=ServerConfig(_limiter_on(given["rate-limit"]), _limits(given["rate-limit-resource"])),
         words=tuple(words),
@@ -63,7 +58,6 @@ def parse_server_args(args: str | Sequence[str]) -> ServerArgs:
         default_max_batch_size=_integer(backend.get("default-max-batch-size", "4"), "--backend-config"),
         tensorrt_blocks_device=backend.get("tensorrt,execution-policy") != "BLOCKING",
         repositories=len({*given["model-repository"], *given["model-store"]}),
-        only_loads=loaded if explicit and "*" not in loaded else None,
         warnings=tuple(warnings),
     )
 

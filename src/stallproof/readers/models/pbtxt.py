@@ -18,12 +18,8 @@ class Parsed:
 
     @property
     def lines(self) -> dict[str, int]:
-        """Each field's path to its line. A list's own path gives its first item's."""
-        lines: dict[str, int] = {}
-        for path, _, line in self.outline.statements:
-            lines.setdefault(path, line)
-            lines.setdefault(path.removesuffix(".0"), line)
-        return lines
+        """Each field's path to its line, in the file's order."""
+        return {path: line for path, _, line in self.outline.statements}
 
     def filled(self, values: Mapping[Hole, str]) -> Message:
         """A copy of the message with these values. Only the top-level fields that hold them are parsed again."""
@@ -51,7 +47,7 @@ def parse_config(text: str, file: str, release: Release = NEWEST_KNOWN, placehol
 
 def _merge(statements: Sequence[Statement], message: Message) -> None:
     try:
-        text_format.ParseLines([statement.text for statement in statements], message)
+        text_format.Parse("\n".join(statement.text for statement in statements), message)
     except text_format.ParseError as error:
         raise _reworded(str(error), statements[min(error.GetLine() or 1, len(statements)) - 1]) from None
 

@@ -23,23 +23,24 @@ def has_variable_shape(tensor: Message) -> bool:
     return -1 in tensor.dims and not tensor.allow_ragged_batch
 
 
-def instances_of(config: Message, gpus: int, file: str) -> tuple[list[Instance], list[Instance]]:
-    """The active and the passive instances on a server with this many GPUs."""
+def instances_of(config: Message, gpus: int, file: str) -> list[Instance]:
+    """The active instances on a server with this many GPUs."""
     active: list[Instance] = []
-    passive: list[Instance] = []
+    loaded = 0
     for group in config.instance_group or [InstanceGroup()]:
         fits = gpus > 0 and all(0 <= gpu < gpus for gpu in group.gpus)
         on_gpu = group.kind == InstanceGroup.KIND_GPU or (group.kind == InstanceGroup.KIND_AUTO and fits)
         on_cpu = not on_gpu and group.kind != InstanceGroup.KIND_MODEL
         count = group.count if group.count > 0 else 2 if on_cpu and config.backend in _TWO_ON_A_CPU else 1
         devices: Sequence[int | None] = (group.gpus or range(max(gpus, 1))) if on_gpu else [None]
-        if len(active) + len(passive) + count * len(devices) > MAX_INSTANCES:
+        loaded += count * len(devices)
+        if loaded > MAX_INSTANCES:
             where = f" (on {gpus} GPUs; give the real number with --gpus)" if on_gpu and gpus > 1 else ""
             raise LimitError(f"past the limit of {MAX_INSTANCES:,} instances a model{where}", file)
         resources = tuple(Resource(r.name, r.count, getattr(r, "global")) for r in group.rate_limiter.resources)
-        alike = [Instance(resources, group.rate_limiter.priority, device) for device in devices]
-        (passive if group.passive else active).extend(alike * count)
-    return active, passive
+        if not group.passive:
+            active += [Instance(resources, group.rate_limiter.priority, device) for device in devices] * count
+    return active
 
 
 def _batching(batching: Message) -> Batching:

@@ -28,4 +28,9 @@ InstanceGroup: Message = _SCHEMA["ModelInstanceGroup"]
 FIELD_SINCE = {
     "max_inflight_requests": ENSEMBLE_INFLIGHT_CAP_SINCE,
     "model_metrics": Release(24, 11),
+    "is_non_linear_format_io": Release(24, 8),
+    "runtime": Release(24, 1),
+    "iterative_sequence": Release(23, 11),
+    "use_growable_memory": Release(23, 11),
+    "use_same_buffer_for_input_output": Release(23, 11),
 }

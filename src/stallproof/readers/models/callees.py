@@ -1,0 +1,54 @@
+"""Settles a Python model's calls from its source, its templates and the settings file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from stallproof.readers.models.draft import Draft
+from stallproof.readers.models.templates import names_in
+from stallproof.spec.calls import Call
+from stallproof.spec.deployment import Gap, Unknown
+from stallproof.spec.settings import DeclaredCalls
+
+
+@dataclass
+class Calls:
+    by_version: dict[int, tuple[Call, ...]] = field(default_factory=dict)
+    unresolved: list[Unknown] = field(default_factory=list)
+    may_hold: bool = False  # one of the unresolved may keep its instance
+
+
+def calls_of(draft: Draft, declared: DeclaredCalls, aliases: Mapping[str, str]) -> Calls:
+    found = Calls()
+    for version in draft.versions:
+        resolved = []
+        code = draft.code.get(version)
+        for call in code.calls if code else ():
+            # Where the backend is left open, this source may never run.
+            unclear = call.holds is None or (call.holds and draft.config.backend != "python")
+            holds = declared.holds if unclear else call.holds
+            if call.callee is not None and "${" not in call.callee:
+                resolved.append(replace(call, holds=holds))
+            elif declared.calls is None:
+                found.unresolved.append(_unknown_callee(draft, call))
+                found.may_hold |= holds is not False
+        draft.reading.warnings += code.problems if code else ()
+        seen = {call.callee for call in resolved}
+        added = [callee for callee in declared.calls or () if callee not in seen]
+        resolved += [Call(callee, draft.file, 1, declared.holds is not False, concurrent=True) for callee in added]
+        kept = (call for call in resolved if call.callee not in declared.denies)
+        found.by_version[version] = tuple(replace(c, callee=aliases.get(c.callee or "", c.callee)) for c in kept)
+    called = {call.callee for code in draft.code.values() for call in code.calls}
+    for callee in declared.denies if draft.code else ():
+        if callee not in called:
+            place = f"{draft.reading.settings.file}:{declared.line}"
+            draft.reading.warnings.append(f"{place}: {draft.name} does not call {callee}, so there is nothing to deny")
+    found.unresolved = list(dict.fromkeys(found.unresolved))
+    return found
+
+
+def _unknown_callee(draft: Draft, call: Call) -> Unknown:
+    names = [] if draft.reading.settings.rendered else names_in(call.callee or "")
+    if names:
+        return Unknown(Gap.PLACEHOLDER, names[0], call.file, call.line)
+    why = call.why_unknown or f"its name is {call.callee or 'computed at run time'}"
+    return Unknown(Gap.UNRESOLVED_CALL, draft.name, call.file, call.line, why)

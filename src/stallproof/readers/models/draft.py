@@ -1,0 +1,185 @@
+"""One model's files, read and parsed, before it is set beside the other models."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from stallproof.readers.files import marked_encoding, read_bytes, shown
+from stallproof.readers.models.backends import COMPLETE_FROM_WEIGHTS, backend_of
+from stallproof.readers.models.layout import ModelFolder
+from stallproof.readers.models.pbtxt import Parsed, parse_config
+from stallproof.readers.models.schema import Message
+from stallproof.readers.models.templates import fill, names_in
+from stallproof.readers.server_args import ServerArgs
+from stallproof.spec.behaviour import Release
+from stallproof.spec.calls import ModelCode
+from stallproof.spec.deployment import Gap, Refusal, Unknown
+from stallproof.spec.errors import InputError
+from stallproof.spec.settings import Settings
+
+
+@dataclass
+class Reading:
+    """What one run reads every model with, and what it learns on the way."""
+
+    settings: Settings
+    flags: ServerArgs
+    release: Release
+    used_values: set[str] = field(default_factory=set)
+    warnings: list[str] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)  # an assumption, and the models for which it was made
+
+    def value_of(self, model: str, name: str) -> str | None:
+        keys = [key for key in (f"{model}:{name}", name) if key in self.settings.values]
+        self.used_values.update(keys)
+        return self.settings.values[keys[0]] if keys else None
+
+    def assume(self, note: str, model: str) -> None:
+        self.notes.setdefault(note, []).append(model)
+
+
+@dataclass
+class Draft:
+    folder: ModelFolder
+    file: str
+    parsed: Parsed
+    reading: Reading
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def config(self) -> Message:
+        return self.parsed.message
+
+    def is_open(self, path: str) -> bool:
+        """Whether a placeholder stands in this field, inside it, or for whole fields around it."""
+        return any(
+            f"{hole.path}.".startswith(f"{path}.") or (not hole.field and f".{path}".startswith(f".{hole.path}"))
+            for hole in self.parsed.outline.holes
+        )
+
+    def placeholders_in(self, path: str) -> list[Unknown]:
+        holes = (hole for hole in self.parsed.outline.holes if hole.path == path)
+        return [unknown for hole in holes for unknown in self.unknowns(hole.text, hole.line)]
+
+    def unknowns(self, text: str, line: int | None) -> list[Unknown]:
+        return [Unknown(Gap.PLACEHOLDER, name, self.file, line) for name in names_in(text)]
+
+    def is_template(self, text: str) -> bool:
+        """Whether a string from the config still has a placeholder."""
+        return "$" in text and not self.reading.settings.rendered and bool(names_in(text))
+
+    @cached_property
+    def names_known(self) -> bool:
+        """Whether every tensor's name, and every link between steps, is written out."""
+        tops = ("", "input", "output", "ensemble_scheduling")
+        outline = self.parsed.outline
+        if any(not hole.field and hole.path.partition(".")[0] in tops for hole in outline.holes):
+            return False
+        # A string's `$` is written as an octal escape in a statement.
+        templated = (each for each in outline.statements if "\\044" in each.text and "model_name" not in each.path)
+        return self.reading.settings.rendered or not any(each.path.partition(".")[0] in tops for each in templated)
+
+    @property
+    def is_decoupled(self) -> bool:
+        return bool(self.config.model_transaction_policy.decoupled) and not self.config.HasField("ensemble_scheduling")
+
+    @cached_property
+    def versions(self) -> tuple[int, ...]:
+        """Those served, newest first. A checkout with no version folder stands for one that has version 1."""
+        policy, present = self.config.version_policy, self.folder.versions or (1,)
+        if self.is_open("version_policy") or not self.config.HasField("version_policy"):
+            return present[:1]
+        if policy.HasField("specific"):
+            return tuple(sorted(set(policy.specific.versions), reverse=True))
+        return present[: policy.latest.num_versions] if policy.HasField("latest") else present
+
+    @cached_property
+    def entries(self) -> dict[int, Path]:
+        """The `model.py` of each served version that has one."""
+        if self.config.backend != "python" and not self.is_template(self.config.backend):
+            return {}
+        file = self.config.default_model_filename or "model.py"
+        paths = {version: self.folder.path / str(version) / file for version in self.versions}
+        return {version: path for version, path in paths.items() if _is_there(path)}
+
+    @cached_property
+    def code(self) -> Mapping[int, ModelCode]:
+        if not self.entries:
+            return {}
+        from stallproof.readers.calls.model import read_model_code
+
+        parameters = {key: value.string_value for key, value in sorted(self.config.parameters.items())}
+        decoupled = None if self.is_open("model_transaction_policy") else self.is_decoupled
+        return {
+            version: read_model_code(path, self.folder.path, self.name, parameters, decoupled=decoupled)
+            for version, path in self.entries.items()
+        }
+
+    @cached_property
+    def completed(self) -> bool:
+        """Whether the backend may add to the config's inputs and outputs."""
+        if not self.reading.flags.auto_complete or self.config.HasField("ensemble_scheduling"):
+            return False
+        if self.config.backend == "python":
+            return not self.entries or any(_may_complete(path) for path in self.entries.values())
+        return bool(self.config.backend != "pytorch")
+
+    @cached_property
+    def completed_batch_sizes(self) -> tuple[int, ...]:
+        """What auto-complete can make of a `max_batch_size` of 0."""
+        config, flags = self.config, self.reading.flags
+        if config.max_batch_size or not flags.auto_complete:
+            return ()
+        if config.backend in COMPLETE_FROM_WEIGHTS and not (config.input and config.output):
+            return (0, flags.default_max_batch_size)
+        if any(code.auto_unknown for code in self.code.values()):
+            return (0, 2, 64)
+        return tuple(sorted({code.auto_max_batch_size for code in self.code.values() if code.auto_max_batch_size}))
+
+    @property
+    def batch_size_open(self) -> bool:
+        """Whether the `max_batch_size` in force can differ from the one written."""
+        return self.is_open("max_batch_size") or (self.completed and not self.config.max_batch_size)
+
+
+def read_draft(folder: ModelFolder, file: str, reading: Reading, refusals: list[Refusal]) -> Draft:
+    """Raises Refused for a config that cannot be parsed, and InputError for one that cannot be read."""
+    data = read_bytes(folder.config) if folder.config else b""
+    if encoding := marked_encoding(data):
+        cause = "the file starts with a byte order mark" if "8" in encoding else f"the file is in {encoding.upper()}"
+        refusals.append(Refusal("encoding", cause, "Save it as UTF-8 with no byte order mark.", 1))
+    text = data.decode(encoding, "replace") if encoding else data.decode(errors="surrogateescape")
+    if reading.settings.values:
+        text = fill(text, lambda name: reading.value_of(folder.name, name))
+    parsed = parse_config(text, file, reading.release, placeholders=not reading.settings.rendered)
+    parsed.message.backend = backend_of(parsed.message, folder)
+    for token in parsed.outline.skipped:
+        reading.warnings.append(f"{file}:{token.line}: {token} is newer than stallproof's schema, and was passed over")
+    return Draft(folder, file, parsed, reading)
+
+
+def file_of(folder: ModelFolder) -> str:
+    return shown(folder.config or folder.path)
+
+
+def _is_there(path: Path) -> bool:
+    try:
+        path.lstat()
+    except PermissionError:
+        return True
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def _may_complete(entry: Path) -> bool:
+    """The method can also come from a base class or an import, so only a plain class without it rules it out."""
+    try:
+        source = read_bytes(entry)
+    except InputError:
+        return True
+    return b"auto_complete_config" in source or b"class TritonPythonModel:" not in source
