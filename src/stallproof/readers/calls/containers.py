@@ -30,6 +30,8 @@ from stallproof.readers.calls.values import (
     present,
 )
 
+OTHER_KEYS = "<keys>"  # a dictionary's keys that are no constants, such as futures
+
 
 def iterate(m: Machine, value: Value) -> Items:
     found = [_iterate(m, atom) for atom in value if atom != Const(None)]
@@ -48,6 +50,8 @@ def _iterate(m: Machine, atom: Atom) -> Items:
         return iterate(m, m.wait(atom))
     if isinstance(atom, Class) and atom.library_base.startswith("enum."):
         return Items(tuple(v for v in atom.cells.values() if isinstance(only(v), str)))
+    if isinstance(atom, Instance) and atom.fields:
+        return Items(tuple(m.attribute((atom,), name) for name in atom.fields))
     if isinstance(atom, Instance):
         inner = m.call(m.attribute((atom,), "__iter__"), Arguments())
         if atom not in inner:
@@ -93,8 +97,8 @@ def get_item(m: Machine, owner: Atom, key: Value) -> Value:
             m.throw()
         m.risky_lookups += ABSENT in found
         return present(found) or (derived(key) if index is ABSENT else (Unknown(f"the missing key {index!r}"),))
-    if isinstance(owner, Listing):
-        items = items_of(owner)
+    if isinstance(owner, Listing) or (isinstance(owner, Instance) and owner.fields):
+        items = _iterate(m, owner)
         picks = [atom.value if isinstance(atom, Const) else None for atom in key]
         within = [i for i in picks if isinstance(i, int) and -len(items.values) <= i < len(items.values)]
         if items.exact and len(within) == len(picks):
@@ -122,6 +126,8 @@ def set_item(m: Machine, owner: Dictionary | Listing, key: Value, value: Value) 
     else:
         for cell in [atom if isinstance(atom, Const) else CONTENT for atom in key]:
             m.heap.store(owner, cell, join([owner.cells.get(cell, EMPTY), value]))
+        if others := tuple(atom for atom in key if not isinstance(atom, Const)):
+            m.heap.store(owner, OTHER_KEYS, join([owner.cells.get(OTHER_KEYS, ()), others]))
 
 
 def update(m: Machine, dictionary: Dictionary, other: Value) -> None:
@@ -186,7 +192,7 @@ def _view(m: Machine, dictionary: Dictionary, name: str) -> Items:
     entries, exact = entries_of(dictionary)
     rows: list[tuple[Value, Value]] = [((key,), value) for key, value in entries.items()]
     if loose := present(dictionary.cells.get(CONTENT, ())):
-        rows.append((UNKNOWN, loose))
+        rows.append((present(dictionary.cells.get(OTHER_KEYS, ())) or UNKNOWN, loose))
     m.spend(len(rows))
     return Items(tuple(k if name == "keys" else v if name == "values" else pair(m, k, v) for k, v in rows), exact)
 

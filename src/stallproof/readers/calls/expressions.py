@@ -222,15 +222,15 @@ def _subscript(m: Machine, owners: Value, index: ast.expr) -> Value:
             return text.compute(m, lambda whole, position: whole[position], Arguments((owners, key)))
         return m.each(owners, lambda owner: containers.get_item(m, owner, key))
     bounds = [m.evaluate(part) if part else NONE for part in (index.lower, index.upper, index.step)]
-    start, stop, step = map(only, bounds)
-    known = all(isinstance(bound, int | None) for bound in (start, stop, step)) and step != 0
+    numbers = [number for bound in bounds if isinstance(number := only(bound), int | None)]
+    known = len(numbers) == len(bounds) and numbers[-1] != 0
 
     def cut(owner: Atom) -> Value:
         if not isinstance(owner, Listing):
             return text.compute(m, lambda whole, *part: whole[slice(*part)], Arguments(((owner,), *bounds)))
         items = items_of(owner)
         exact = known and items.exact
-        return m.heap.listing(Items(items.values[slice(start, stop, step)] if exact else items.values, exact))
+        return m.heap.listing(Items(items.values[slice(*numbers)] if exact else items.values, exact))
 
     return m.each(owners, cut)
 

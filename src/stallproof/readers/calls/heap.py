@@ -54,6 +54,9 @@ class Heap:
             old.setdefault((table, key), value or EMPTY)
         return {cell: value for cell, value in old.items() if (cell[0], _EXISTS) not in old}
 
+    def made_since(self, mark: int) -> set[Table]:
+        return {table for table, key, _ in self._trail[mark:] if key is _EXISTS}
+
     def undo(self, mark: int) -> None:
         while len(self._trail) > mark:
             table, key, old = self._trail.pop()

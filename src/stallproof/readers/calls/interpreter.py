@@ -73,7 +73,10 @@ class Lifecycle:
         m.serving = True
         m.repeat(partial(self._serve, model))
         self._call(model, "finalize")
+        followed = len(m.followed)
         self._call_exposed_methods()
+        if len(m.followed) > followed:  # they may have set what `execute` branches on
+            m.repeat(partial(self._serve, model))
 
     def _may_call(self) -> bool:
         m = self.m

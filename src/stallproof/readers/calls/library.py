@@ -1,5 +1,6 @@
 """What calls into Python's own library and Triton's do. Any other library may do anything with what it is given."""
 
+import ast
 from collections.abc import Callable
 from pathlib import Path, PurePath
 
@@ -282,6 +283,19 @@ def _namespace(m: Machine, arguments: Arguments) -> Value:
     return (made,)
 
 
+def _named_tuple(m: Machine, arguments: Arguments) -> Value:
+    listed = arguments.get(1, "field_names", UNKNOWN)
+    spelled = only(listed)
+    names = spelled.replace(",", " ").split() if isinstance(spelled, str) else map(only, iterate(m, listed).values)
+    fields = [f"    {name}: object\n" for name in names if isinstance(name, str) and name.isidentifier()]
+    try:
+        (node,) = ast.parse(f"class _(NamedTuple):\n{''.join(fields)}").body
+    except SyntaxError:
+        return UNKNOWN
+    assert isinstance(node, ast.ClassDef)
+    return (m.heap.new(Class(node)),)
+
+
 def _extend_search_path(m: Machine, arguments: Arguments) -> Value:
     folder = only(arguments.positional[-1]) if arguments.positional else None
     if isinstance(folder, str | PurePath) and Path(folder).is_absolute():
@@ -314,6 +328,7 @@ _FUNCTIONS: dict[str, Callable[[Machine, Arguments], Value]] = {
     **dict.fromkeys(("copy.copy", "copy.deepcopy"), _copy),
     **dict.fromkeys(("sys.path.append", "sys.path.insert"), _extend_search_path),
     "collections.defaultdict": _default_dictionary,
+    "collections.namedtuple": _named_tuple,
     "dataclasses.field": _field,
     "enumerate": _enumerate,
     "filter": _filter,

@@ -174,15 +174,22 @@ class Machine(ABC):
 
     def repeat(self, turn: Callable[[], Value]) -> None:
         """Runs a loop of unknown length until a turn shows nothing new."""
+        start = self.heap.mark()
+        seen: set[object] = set()
         for count in range(MAX_TURNS):
             mark = self.heap.mark()
             self.maybe(turn)
             self.clock += 1
-            if not (grown := self.growth(mark)):
-                return
+            grown = self.growth(mark)
             for (table, key), new in grown.items():
                 if count >= MAX_TURNS - 2 or any(map(_is_number, new)):
                     self.heap.store(table, key, _widened(table.cells[key]))
+            # Each turn may fill an object that the one before it made. That is news only the first time.
+            made = self.heap.made_since(start) if grown else set()
+            news = {(type(table) if table in made else table, key, new) for (table, key), new in grown.items()}
+            if news <= seen:
+                return
+            seen |= news
 
     def growth(self, mark: int) -> dict[Cell, frozenset[object]]:
         """What has come since the mark into the cells that were there before."""
@@ -190,7 +197,7 @@ class Machine(ABC):
         return {
             (table, key): new
             for (table, key), old in self.heap.overwritten(mark).items()
-            if not (old == EMPTY and isinstance(table, Scope)) and table is not self.modules
+            if old != table.cells[key] and not (old == EMPTY and isinstance(table, Scope)) and table is not self.modules
             if (new := outline(table.cells[key]) - outline(old))
         }
 

@@ -183,7 +183,10 @@ def _construct(m: Machine, cls: Class, arguments: Arguments) -> Value:
     if _inherited(line, "__init__") or not fields:
         m.call(m.attribute((made,), "__init__"), arguments)
         return (made,)
-    for position, name in enumerate(dict.fromkeys(field.id for field in fields if isinstance(field, ast.Name))):
+    names = tuple(dict.fromkeys(field.id for field in fields if isinstance(field, ast.Name)))
+    if any("NamedTuple" in ast.dump(base) for c in line for base in c.node.bases):
+        made.fields = names
+    for position, name in enumerate(names):
         if given := arguments.get(position, name):
             made.cells[name] = given
         elif "Settings" in cls.library_base:  # pydantic's, which the environment overrides

@@ -20,9 +20,12 @@ from stallproof.readers.calls.values import (
     const,
     derived,
     join,
+    only,
     outline,
     truth,
 )
+
+MAX_COUNTING_STEPS = 2000  # past these, the rest of a loop over numbers is followed for all of them at once
 
 
 def run(m: Machine, node: ast.stmt) -> None:
@@ -111,7 +114,11 @@ def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While) -> None:
             m.polling = True
             m.repeat(partial(turn, NONE))
         elif (items := containers.iterate(m, m.evaluate(node.iter))).exact:
-            for item in items.values:
+            steps = m.steps
+            for position, item in enumerate(items.values):
+                if m.steps - steps > MAX_COUNTING_STEPS and isinstance(only(item), int):
+                    m.repeat(partial(turn, join(items.values[position:])))
+                    break
                 turn(item)
         else:
             alike: dict[object, Value] = {}

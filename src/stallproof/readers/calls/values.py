@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 MAX_POSSIBILITIES = 256
@@ -102,6 +103,7 @@ class Class(Table):
 class Instance(Table):
     cls: Class | None = None
     library_base: str = ""
+    fields: tuple[str, ...] = ()  # those of a named tuple
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,11 +163,16 @@ def const(value: object) -> Value:
 
 
 def join(values: Iterable[Value]) -> Value:
-    atoms = tuple(dict.fromkeys(atom for value in values for atom in value))
+    parts = [value for value in values if value]
+    if len(parts) == 1 or (len(parts) == 2 and parts[0] is parts[1]):
+        return parts[0]
+    atoms = tuple(dict.fromkeys(chain.from_iterable(parts)))
     return atoms if len(atoms) <= MAX_POSSIBILITIES else (*atoms[: MAX_POSSIBILITIES - 1], *UNKNOWN)
 
 
 def present(value: Value) -> Value:
+    if len(value) == 1 and value[0] is not ABSENT:
+        return value
     return tuple(atom for atom in value if atom is not ABSENT)
 
 
