@@ -100,10 +100,11 @@ class Room:
     full: int  # entries of one list that are shown whole
     brief: int  # further entries that get one line
     rows: int  # of a table
+    traces: int = 0  # counterexamples shown beyond the first of each rule
     roomy: bool = False  # there is room for what only some readers want
 
 
-SEE_ALL = "--format html or --format json shows all"
+SEE_ALL = "--format html or json shows all"
 
 
 def table(headers: Sequence[str], rows: Sequence[Sequence[Cell | str]], numeric: Sequence[int] = ()) -> Table:
@@ -126,4 +127,4 @@ def prose(text: str, label: str = "") -> Iterator[Block]:
 def capped(items: Sequence[str], most: int) -> Bullets:
     if len(items) <= most + 1:
         return Bullets(items)
-    return Bullets([*items[:most], f"and {len(items) - most:,} more"])
+    return Bullets([*items[:most], f"and {len(items) - most:,} more ({SEE_ALL})"])

@@ -115,6 +115,7 @@ def _counterexample(example: Counterexample | None) -> Json | None:
     return {
         "about": example.about,
         "query": example.query,
+        "corrected": example.corrected or None,
         "window_s": example.window_s,
         "traffic": [asdict(flow) for flow in example.traffic],
         "unit": example.unit,

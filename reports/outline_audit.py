@@ -55,7 +55,7 @@ def _claim(claim: Claim, room: Room, numbers: dict[str, int]) -> Section:
         blocks.append(
             Section("The run that shows it", list(counterexample_blocks(evidence.counterexample)), folded=True)
         )
-    return Section(f"{evidence.ruling}[{claim.id}] from {claim.source}", blocks, RULING_TONES[evidence.ruling])
+    return Section(f"{evidence.ruling}[{claim.id}] ({claim.source})", blocks, RULING_TONES[evidence.ruling])
 
 
 def _source(source: SourceLocks, room: Room) -> Iterator[Block]:

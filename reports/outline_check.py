@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from stallproof.reports.blocks import (
-    SEE_ALL,
     Block,
     Outline,
     Paragraph,
@@ -19,10 +18,11 @@ from stallproof.reports.blocks import (
     table,
 )
 from stallproof.reports.outline_evidence import RULE_PROPERTIES, counterexample_blocks
-from stallproof.reports.words import counted, listed, place, sentence, with_names_spelt
+from stallproof.reports.words import counted, listed, one_line, place, sentence, with_names_spelt
 from stallproof.spec.findings import Assumed, CheckReport, Finding, Level, Suppressed, Undecided
 
 LEVEL_TONES = {Level.ERROR: Tone.BAD, Level.WARNING: Tone.WARN, Level.NOTE: Tone.INFO}
+MOST_MASKED = 8
 Item = TypeVar("Item")
 
 
@@ -44,10 +44,10 @@ def assumed_text(assumed: Assumed) -> str:
         parts[0] += f" with {listed(assumed.patches)}"
     parts.append(f"server flags {shlex.join(assumed.server_args)}" if assumed.server_args else "no server flags")
     parts.append(f"rate limiter {'on' if assumed.rate_limiter else 'off'}")
-    return "; ".join([*parts, _gpus(assumed.gpus)]) + "."
+    return "; ".join([*parts, gpu_text(assumed.gpus)]) + "."
 
 
-def _gpus(counts: Sequence[int]) -> str:
+def gpu_text(counts: Sequence[int]) -> str:
     return (
         f"{listed([str(count) for count in counts]).replace(' and ', ' or ')} GPU{'' if tuple(counts) == (1,) else 's'}"
     )
@@ -72,8 +72,9 @@ def _grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[lis
 
 def _unnamed(text: str, models: Sequence[str]) -> str:
     """A message without its models' names, so that one fault in several models compares equal."""
-    names = set(models)
-    return " ".join("\0" if word in names else word for word in re.split(r"([^\w-]|$)", text)) if names else text
+    for name in sorted(filter(None, models[:MOST_MASKED]), key=len, reverse=True):
+        text = text.replace(name, "\0") if len(name) > 3 else re.sub(rf"\b{re.escape(name)}\b", "\0", text)
+    return text
 
 
 def _message(finding: Finding) -> str:
@@ -96,9 +97,11 @@ def _findings(report: CheckReport, room: Room) -> Iterator[Block]:
     failing_rules = len({finding.rule for finding in report.failing})
     whole = {position for *_, position in sorted(ranks)[: max(room.full, failing_rules)]}
     shown: set[str] = set()
+    spare_traces = room.traces
     for position in sorted(whole):
         first = groups[position][0]
-        yield _finding(groups[position], room, with_evidence=room.roomy or first.rule not in shown)
+        spare_traces -= first.rule in shown and first.counterexample is not None
+        yield _finding(groups[position], room, with_evidence=spare_traces >= 0 or first.rule not in shown)
         shown.add(first.rule)
     rest = [group for position, group in enumerate(groups) if position not in whole]
     for alike in _grouped((finding for group in rest for finding in group), lambda f: (f.level, f.rule)):
@@ -109,9 +112,11 @@ def _finding(alike: Sequence[Finding], room: Room, with_evidence: bool) -> Secti
     first, *others = alike
     blocks = list(prose(_message(first)))
     if first.gpus:
-        blocks.append(Paragraph(f"This holds with {_gpus(first.gpus)}; --gpus N checks your count alone."))
+        blocks.append(Paragraph(f"This holds with {gpu_text(first.gpus)}; --gpus N checks your count alone."))
     if with_evidence:
         blocks += counterexample_blocks(first.counterexample, RULE_PROPERTIES.get(first.rule))
+    elif first.counterexample:
+        blocks.append(Paragraph("Its counterexample is left out here; --save DIR writes it.", tone=Tone.QUIET))
     blocks += prose(with_names_spelt(first.fix, first.models), "Fix")
     if others:
         blocks.append(Paragraph("", f"The same in {counted(len(others), 'more place')}"))
@@ -123,7 +128,7 @@ def _in_brief(alike: Sequence[Finding], room: Room, fail_on: Level, more: bool) 
     first = alike[0]
     most = max(room.brief, 5) if first.level.at_least(fail_on) else room.brief
     lines = [f"`{place(finding.file, finding.line)}` {_headline(finding)}" for finding in alike]
-    title = f"{first.level}[{first.rule}] {len(alike):,} {'more, ' if more else ''}in brief ({SEE_ALL})"
+    title = f"{first.level}[{first.rule}] {len(alike):,} {'more, ' if more else ''}in brief"
     return Section(title, [capped(lines, most)], LEVEL_TONES[first.level])
 
 
@@ -134,8 +139,8 @@ def _undecided(items: Sequence[Undecided], room: Room) -> Iterator[Block]:
             f"undecided[{item.id}]", list(_undecided_blocks(item, room)), Tone.WARN, place(item.file, item.line)
         )
     if rest := items[whole:]:
-        lines = [f"{item.id}: {item.settle}" for item in rest]
-        yield Section(f"undecided: {len(rest):,} more ({SEE_ALL})", [capped(lines, max(room.brief, 3))], Tone.WARN)
+        lines = [f"{item.id}: {one_line(item.settle)}" for item in rest]
+        yield Section(f"undecided: {len(rest):,} more, in brief", [capped(lines, max(room.brief, 3))], Tone.WARN)
 
 
 def _undecided_blocks(item: Undecided, room: Room) -> Iterator[Block]:
@@ -170,7 +175,7 @@ def _asides(report: CheckReport, room: Room) -> Iterator[Block]:
 def _suppressed(entry: Suppressed) -> str:
     item = entry.item
     name = item.rule if isinstance(item, Finding) else item.id
-    return f"{name} at `{place(item.file, item.line)}`: {entry.reason}"
+    return f"{name} at `{place(item.file, item.line)}`: {one_line(entry.reason)}"
 
 
 def _next_steps(report: CheckReport) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from stallproof.reports.blocks import Block, Bullets, Code, Figure, Paragraph, Table, Tone, Trace, table
 from stallproof.reports.kinds import Counterexample
-from stallproof.reports.words import counted, figure, listed, place, sentence
+from stallproof.reports.words import counted, figure, listed, place, sentence, visible
 from stallproof.spec.run import Run
 from stallproof.spec.traffic import QueryCounterexample
 from stallproof.spec.verdicts import LockEdge, LockGraph
@@ -66,7 +66,7 @@ def cycle_edges(graph: LockGraph, cycle: Sequence[str]) -> list[LockEdge]:
 def edge_text(edge: LockEdge) -> str:
     where = f" at `{place(edge.file, edge.line)}`" if edge.file else ""
     via = f", through {' > '.join(edge.via)}" if edge.via else ""
-    return f"{edge.held} -> {edge.taken}{where}{via}"
+    return visible(f"{edge.held} -> {edge.taken}{where}{via}")
 
 
 def edge_table(edges: Sequence[LockEdge]) -> Table:

@@ -15,12 +15,11 @@ from stallproof.reports.blocks import (
     Section,
     Tone,
     Trace,
-    prose,
     table,
 )
 from stallproof.reports.words import counted, figure, listed, sentence
 from stallproof.spec.replay import ReplayReport
-from stallproof.spec.run import Reading, Run
+from stallproof.spec.run import Reading, Run, Violation
 from stallproof.spec.scenario import Observation, Outcome, Scenario
 
 OUTCOME_TONES = {
@@ -32,12 +31,12 @@ OUTCOME_TONES = {
 
 
 def simulate_outline(run: Run, room: Room) -> Outline:
-    blocks = [*_opening(run.scenario), *_violations(run, room), _requests(run, room)]
+    blocks = [*_opening(run.scenario), *_violations(run), _requests(run, room)]
     if room.roomy and run.trace and not run.violations:
         blocks.append(Section("Steps", [Trace(run)]))
     if run.query is not None:
         blocks.append(_readings(run, room))
-    violated = list(dict.fromkeys(violation.property for violation in run.violations))
+    violated = list(dict.fromkeys(violation.property for violation in _hang_first(run)))
     if violated:
         result = Paragraph(f"This run violates {listed(violated)}.", tone=Tone.BAD)
         steps = [f"`stallproof explain {violated[0]}` gives the cause and the cure."]
@@ -48,21 +47,26 @@ def simulate_outline(run: Run, room: Room) -> Outline:
     return Outline("stallproof simulate", blocks, result, steps)
 
 
-def _opening(scenario: Scenario) -> Iterator[Block]:
+def scenario_assumed_text(scenario: Scenario) -> str:
     behaviour, args = scenario.behaviour, scenario.system.server.args
     patches = f"with {listed(behaviour.patch_names)}" if behaviour.patches else "as released"
     flags = f"server flags {' '.join(args)}" if args else "rate limiter off"
-    yield Paragraph(
-        f"Triton {behaviour.release} {patches}; {flags}; watched for {figure(scenario.until_ms)} ms.", "Assumed"
-    )
+    return f"Triton {behaviour.release} {patches}; {flags}; watched for {figure(scenario.until_ms)} ms."
+
+
+def _opening(scenario: Scenario) -> Iterator[Block]:
+    yield Paragraph(scenario_assumed_text(scenario), "Assumed")
     if scenario.about:
         yield Paragraph(scenario.about, "Scenario")
 
 
-def _violations(run: Run, room: Room) -> Iterator[Block]:
+def _hang_first(run: Run) -> list[Violation]:
+    return sorted(run.violations, key=lambda violation: violation.property != "deadlock-freedom")
+
+
+def _violations(run: Run) -> Iterator[Block]:
     """A hang explains the most, so its trace is the one told."""
-    hang_first = sorted(run.violations, key=lambda violation: violation.property != "deadlock-freedom")
-    for position, violation in enumerate(hang_first):
+    for position, violation in enumerate(_hang_first(run)):
         said = Paragraph(f"At {figure(violation.at_ms)} ms: {violation.message}")
         yield Section(
             f"violated[{violation.property}]", [said if position else Trace(run, violation.property)], Tone.BAD
@@ -132,16 +136,18 @@ def replay_outline(report: ReplayReport, room: Room) -> Outline:
     if report.observed:
         blocks.append(_side_by_side(report, room))
     if run.violations and room.roomy:
-        blocks.append(Section("In the simulation", list(_violations(run, room))))
+        blocks.append(Section("In the simulation", list(_violations(run))))
     elif run.violations:
-        said = "\n".join(f"{violation.property}: {violation.message}" for violation in run.violations)
-        blocks.append(Section("Violated in the simulation", list(prose(said))))
+        found = [Paragraph(violation.message, violation.property) for violation in run.violations]
+        blocks.append(Section("Violated in the simulation", found))
     tone, step = {
         True: (Tone.GOOD, "`stallproof simulate FILE --format html` shows the same run step by step."),
         False: (Tone.BAD, "Run it again on a quiet machine. If it differs again, the model is wrong: report the file."),
         None: (Tone.WARN, "This decides nothing. Run it again, with a larger --budget."),
     }[report.agrees]
-    return Outline("stallproof replay", blocks, Paragraph(sentence(report.conclusion), tone=tone), [step])
+    return Outline(
+        "stallproof replay", blocks, Paragraph(sentence(report.conclusion), tone=tone), [report.next_step or step]
+    )
 
 
 def _side_by_side(report: ReplayReport, room: Room) -> Section:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from stallproof.reports.blocks import Block, Bullets, Cell, Outline, Paragraph, Room, Section, Tone, Trace, prose, table
 from stallproof.reports.outline_evidence import edge_table, lock_blocks
-from stallproof.reports.words import behaviour_name, listed, sentence
+from stallproof.reports.words import behaviour_name, one_line, sentence
 from stallproof.spec.verdicts import Engine, Result, Verdict, VerifyReport
 
 TRADE_OFF = "no-starvation"
@@ -27,7 +27,7 @@ def verify_outline(report: VerifyReport, room: Room) -> Outline:
         blocks.append(Section("Verdicts", list(_verdicts(report.results))))
     blocks += _violations(report.results)
     if unknown := [result for result in report.results if result.verdict is Verdict.UNKNOWN]:
-        blocks.append(Section("Unknown", [_by_text((r.detail or r.bound, r) for r in unknown)], Tone.WARN))
+        blocks.append(Section("Unknown", [_by_text((one_line(r.detail or r.bound), r) for r in unknown)], Tone.WARN))
     blocks += _scope(report.results, room)
     tone = {0: Tone.GOOD, 1: Tone.BAD}.get(report.exit_code, Tone.WARN)
     result = Paragraph(sentence(report.conclusion), tone=tone)
@@ -39,7 +39,7 @@ def _behaviours(results: Sequence[Result]) -> list[tuple[str, ...]]:
 
 
 def _assumed(report: VerifyReport) -> Block:
-    names = [f"with {listed(patches)}" if patches else "as released" for patches in _behaviours(report.results)]
+    names = [f"with {behaviour_name(patches)}" if patches else "as released" for patches in _behaviours(report.results)]
     allocator = f"; allocator {report.allocator}" if report.allocator else ""
     return Paragraph(
         f"Triton's scheduler {', and '.join(names)}".strip() + f"{allocator}; seed {report.seed}.", "Assumed"

@@ -93,7 +93,7 @@ class Story:
             return [*[Cell("")] * 4, Cell(row.text, Tone.QUIET)]
         step, marked = row.last, self.marked in row.indices
         tone = Tone.BAD if marked else Tone.PLAIN
-        margin = MARK if marked else LOOP if self.in_loop(row.indices[0]) else ""
+        margin = LOOP * self.in_loop(row.indices[0]) + MARK * marked
         cells = [Cell(text, tone) for text in (margin, row.numbers, figure(step.at_ms), step.thread, row.text)]
         if self.shows_count:
             cells += [Cell(str(step.idle), tone), Cell(str(step.count), Tone.BAD if step.count != step.idle else tone)]

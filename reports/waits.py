@@ -31,8 +31,7 @@ class WaitGraph:
 
 
 def wait_text(wait: Wait) -> str:
-    said = f"{wait.waiter} {wait.reason}"
-    return said if wait.holder in wait.reason else f"{said} (on {wait.holder})"
+    return f"{wait.waiter} -> {wait.holder}: {wait.reason}"
 
 
 def wait_graph(waits: Sequence[Wait]) -> WaitGraph:

@@ -1,6 +1,7 @@
 """Small pieces of wording that every format shares."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 from stallproof.spec.behaviour import ALL_PATCHES
@@ -21,6 +22,10 @@ def with_names_spelt(text: str, names: Iterable[str]) -> str:
         if "\n" in name:
             text = text.replace(name, visible(name))
     return text
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:
@@ -57,3 +62,9 @@ def behaviour_name(patches: Sequence[str]) -> str:
     if set(patches) == set(ALL_PATCHES.patch_names):
         return "all patches"
     return " + ".join(patches) or "as released"
+
+
+def code_spans(text: str) -> list[tuple[str, bool]]:
+    """Splits a message into its parts, each with whether it stood between backticks."""
+    parts = re.split(r"(?<!`)`([^`]+)`(?!`)", text)
+    return [(part, index % 2 == 1) for index, part in enumerate(parts) if part]

@@ -1,6 +1,5 @@
 """Shows an outline as lines of a terminal."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -27,8 +26,10 @@ from stallproof.reports.words import visible
 from stallproof.spec.findings import CheckReport
 
 TWO_SCREENS = 80
-ROOMS = (Room(12, 10, 30), Room(6, 5, 30), Room(4, 3, 30), Room(2, 2, 30), Room(1, 1, 30))
+ROOMS = (Room(12, 10, 30, traces=3), Room(12, 10, 30), Room(6, 5, 30), Room(4, 3, 30), Room(2, 2, 30), Room(1, 1, 30))
 INDENT = "  "
+NEXT = "Next: "
+PASSAGE_WIDTH = 100
 
 
 def report_lines(report: Report, width: int, more_steps: Sequence[str] = ()) -> list[Line]:
@@ -51,13 +52,18 @@ def outline_lines(told: Outline, width: int) -> list[Line]:
         lines.append([])
     if told.result:
         lines += ([(text, f"bold {STYLES[told.result.tone]}")] for text in wrapped(told.result.text, width))
-    if told.next_steps:
-        lines += _block(Paragraph(" ".join(told.next_steps), "Next"), width)
+    for position, step in enumerate(told.next_steps):
+        lines += _hanging(" " * len(NEXT) if position else NEXT, step, width, Tone.PLAIN, " " * len(NEXT) + INDENT)
     return lines
 
 
 def plain(lines: Sequence[Line]) -> str:
     return "".join("".join(text for text, _ in line).rstrip() + "\n" for line in lines)
+
+
+def blocks_text(blocks: Sequence[Block]) -> str:
+    """For formats that carry a passage of plain text."""
+    return plain([line for block in blocks for line in _block(block, PASSAGE_WIDTH)])
 
 
 def _block(block: Block, width: int) -> Iterator[Line]:
@@ -68,7 +74,7 @@ def _block(block: Block, width: int) -> Iterator[Line]:
             yield from ([(INDENT + visible(line), "cyan")] for line in text.split("\n"))
         case Bullets(items):
             for item in items:
-                yield from _hanging("- ", re.sub(r"\s*\n\s*", " ", item), width, Tone.PLAIN, INDENT)
+                yield from _hanging("- ", item, width, Tone.PLAIN, INDENT)
         case Table():
             yield from table_lines(block, width)
         case Trace():

@@ -1,0 +1,89 @@
+"""Headless Chromium, driven through chromedriver's WebDriver interface on loopback."""
+
+import base64
+import json
+import os
+import re
+import shutil
+import subprocess
+from contextlib import contextmanager
+from http.client import HTTPConnection
+
+KEYS = {"ArrowLeft": "\ue012", "ArrowRight": "\ue014", "Home": "\ue011", "End": "\ue010", "Tab": "\ue004"}
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-dev-shm-usage",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+]
+
+
+def installed():
+    return bool(shutil.which("chromium") and shutil.which("chromedriver"))
+
+
+class Browser:
+    def __init__(self, port):
+        self.port = port
+        self.prefix = ""
+        as_root = hasattr(os, "geteuid") and os.geteuid() == 0
+        options = {"binary": shutil.which("chromium"), "args": FLAGS + ["--no-sandbox"] * as_root}
+        wanted = {"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "ALL"}}
+        self.prefix = "/session/" + self.call("/session", {"capabilities": {"alwaysMatch": wanted}})["sessionId"]
+
+    def call(self, path, body=None, method="POST"):
+        connection = HTTPConnection("127.0.0.1", self.port, timeout=120)
+        try:
+            connection.request(method, self.prefix + path, None if body is None else json.dumps(body))
+            response = connection.getresponse()
+            value = json.load(response)["value"]
+        finally:
+            connection.close()
+        assert response.status == 200, value
+        return value
+
+    def devtools(self, command, **params):
+        return self.call("/goog/cdp/execute", {"cmd": command, "params": params})
+
+    def open(self, file, width=1100, scheme="light"):
+        self.devtools("Emulation.setDeviceMetricsOverride", width=width, height=900, deviceScaleFactor=1, mobile=False)
+        self.devtools("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+        self.call("/url", {"url": file.as_uri()})
+
+    def value(self, expression):
+        return self.call("/execute/sync", {"script": f"return {expression}", "args": []})
+
+    def texts(self, selector):
+        return self.value(f"[...document.querySelectorAll({json.dumps(selector)})].map((e) => e.textContent.trim())")
+
+    def press(self, key):
+        strokes = [{"type": kind, "value": KEYS.get(key, key)} for kind in ("keyDown", "keyUp")]
+        self.call("/actions", {"actions": [{"type": "key", "id": "keyboard", "actions": strokes}]})
+
+    def complaints(self):
+        """Script errors and breaches of the content security policy, since the last call."""
+        return [entry["message"] for entry in self.call("/se/log", {"type": "browser"})]
+
+    def screenshot(self, tallest=2400):
+        width, height = self.value("[innerWidth, document.documentElement.scrollHeight]")
+        clip = {"x": 0, "y": 0, "width": width, "height": min(height, tallest), "scale": 1}
+        return base64.b64decode(self.devtools("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)["data"])
+
+
+@contextmanager
+def chromium():
+    with subprocess.Popen(["chromedriver", "--port=0"], stdout=subprocess.PIPE, text=True) as driver:
+        try:
+            started = (re.search(r"successfully on port (\d+)", line) for line in driver.stdout)
+            browser = Browser(int(next(filter(None, started))[1]))
+            try:
+                yield browser
+            finally:
+                browser.call("", method="DELETE")
+        finally:
+            driver.terminate()

@@ -1,0 +1,15 @@
+import pytest
+
+from stallproof.cli.emit import emit
+
+
+@pytest.fixture
+def shown(tmp_path, monkeypatch):
+    """A report as the command line writes it, on a terminal of 80 columns."""
+    monkeypatch.setenv("COLUMNS", "80")
+
+    def show(report, report_format="text"):
+        emit(report, report_format, tmp_path / "report")
+        return (tmp_path / "report").read_text(encoding="utf-8")
+
+    return show
