@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import PurePath
 from typing import Protocol, TypeVar
 
@@ -153,6 +153,10 @@ _Item = TypeVar("_Item", bound=_InFile)
 def nearest(items: Iterable[_Item], file: str) -> list[_Item]:
     """Those that share the most folders with `file`. A tree may hold several charts, or one for each cluster."""
     folder = PurePath(file).parent.parts
-    scored = [(len(commonprefix([folder, PurePath(item.file).parent.parts])), item) for item in items]
+    scored = [(_shared_length(folder, PurePath(item.file).parent.parts), item) for item in items]
     best = max((score for score, _ in scored), default=0)
     return [item for score, item in scored if score == best]
+
+
+def _shared_length(a: tuple[str, ...], b: tuple[str, ...]) -> int:
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False))))

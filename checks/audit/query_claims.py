@@ -1,0 +1,108 @@
+"""The claims of server#8979, each decided by evaluating its queries on generated traffic."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from stallproof.checks.queries.bench import Bench
+from stallproof.checks.queries.counterexamples import Exhibit
+from stallproof.checks.queries.diagnosis import Symptom, Use, diagnose
+from stallproof.checks.queries.parsing import parse
+from stallproof.checks.queries.timing import Timing
+from stallproof.checks.queries.traffic import Stream, Traffic
+from stallproof.checks.queries.truth import Judge, close
+from stallproof.spec.monitoring import QUEUE_TIME, SUCCESSES, Consumer
+from stallproof.spec.query_rules import QueryRule
+from stallproof.spec.traffic import QueryCounterexample
+from stallproof.spec.verdicts import Evidence, Ruling
+
+_WAITED, _SERVED = f"{QUEUE_TIME}[30s]", f"{SUCCESSES}[30s]"
+CHART = f"avg by (pod) (delta({_WAITED}) / (1 + delta({_SERVED})))"
+POOLED = f"sum by (pod) (increase({_WAITED})) / clamp_min(sum by (pod) (increase({_SERVED})), 1)"
+WORST_MODEL = f"max by (pod) (increase({_WAITED}) / clamp_min(increase({_SERVED}), 1))"
+
+_USE = Use(Consumer.ADAPTER, scrape=15_000, group_label="pod", ensembles=("ensemble",))
+_ASSUMED = ("a scrape every 15 s", "counters older than the 30 s window")
+_ONE_MODEL = Traffic(count=50, wait_us=1000)  # the report's input: 100 requests in 30 s
+
+
+def _with_idle(models: int, traffic: Traffic) -> Traffic:
+    idle = (Stream(count=0, labels=(("model", f"idle-{number + 1}"),)) for number in range(models))
+    return replace(traffic, streams=(*traffic.streams, *idle))
+
+
+def _bench(query: str) -> Bench:
+    expr = parse(query)
+    return Bench(expr, Timing.of(expr, _USE.scrape))
+
+
+def _read(query: str, traffic: Traffic) -> float:
+    values = list(_bench(query).run(traffic).result.values())
+    return values[0] if len(values) == 1 else float("nan")
+
+
+def _symptom(query: str, rule: QueryRule) -> Symptom | None:
+    diagnosis = diagnose(parse(query), _USE)
+    return next((s for s in diagnosis.symptoms if s.rule is rule), None) if diagnosis else None
+
+
+def _shown(query: str, rule: QueryRule) -> QueryCounterexample | None:
+    symptom = _symptom(query, rule)
+    return Exhibit(query, _USE, Judge(1, _USE.group_label), None).counterexample(symptom) if symptom else None
+
+
+def _evidence(holds: bool, summary: str, shown: QueryCounterexample | None = None) -> Evidence:
+    return Evidence(Ruling.HOLDS if holds else Ruling.REFUTED, summary, _ASSUMED, shown)
+
+
+def idle_models_dilute(query: str = CHART, traffic: Traffic = _ONE_MODEL) -> Evidence:
+    one, two = (_read(query, _with_idle(models, traffic)) for models in (1, 2))
+    summary = (
+        f"Evaluated on the report's input: a true {traffic.wait_us:g} us reads {one:.2f} with one idle model "
+        f"and {two:.2f} with two."
+    )
+    return _evidence(
+        (round(one, 2), round(two, 2)) == (495.05, 330.03), summary, _shown(query, QueryRule.IDLE_MODEL_DILUTION)
+    )
+
+
+def offset_two_thirds(query: str = CHART) -> Evidence:
+    traffic = replace(_ONE_MODEL, count=1)
+    value = _read(query, traffic)
+    share = value / traffic.wait_us
+    summary = f"Evaluated on two requests: a true {traffic.wait_us:g} us reads {value:.2f}, or {share:.4f} of it."
+    return _evidence(close(share, 2 / 3, 1e-6), summary, _shown(query, QueryRule.DENOMINATOR_OFFSET))
+
+
+def fixes_read_true_wait(queries: Sequence[str] = (POOLED, WORST_MODEL)) -> Evidence:
+    values = [_read(query, _with_idle(1, _ONE_MODEL)) for query in queries]
+    read = " and ".join(f"{value:.6g}" for value in values)
+    summary = f"Evaluated on the report's input: the proposed queries read {read} for a true {_ONE_MODEL.wait_us:g} us."
+    return _evidence(all(close(value, _ONE_MODEL.wait_us, 1e-6) for value in values), summary)
+
+
+def delta_breaks_on_restart(query: str = CHART) -> Evidence:
+    shown = _shown(query, QueryRule.COUNTER_RESET)
+    if shown is None:
+        return _evidence(False, "Sampled: the query was right across each generated restart.")
+    summary = f"Evaluated across a restart, after shorter waits long ago: {_misreading(shown)}."
+    return _evidence(True, summary, shown)
+
+
+def pooled_exact_with_ensembles(query: str = POOLED) -> Evidence:
+    shown = _shown(query, QueryRule.ENSEMBLE_DILUTION)
+    if shown is None:
+        return _evidence(True, "Sampled: the query was right on a pod with an ensemble of one step.")
+    return _evidence(False, f"Evaluated on a pod with an ensemble of one step: {_misreading(shown)}.", shown)
+
+
+def _misreading(shown: QueryCounterexample) -> str:
+    return f"a true {shown.true_wait:g} us reads {', '.join(f'{value:.6g}' for value in shown.reported) or 'nothing'}"
+
+
+QUERY_CLAIMS: Mapping[str, Callable[[], Evidence]] = {
+    "idle-models-dilute": idle_models_dilute,
+    "offset-two-thirds": offset_two_thirds,
+    "fixes-read-true-wait": fixes_read_true_wait,
+    "delta-breaks-on-restart": delta_breaks_on_restart,
+    "pooled-exact-with-ensembles": pooled_exact_with_ensembles,
+}

@@ -1,0 +1,73 @@
+"""What prometheus-adapter makes of a rule: which metrics it discovers, and the query that it sends for each."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from stallproof.checks.queries.cases import Case
+from stallproof.checks.queries.diagnosis import Use
+from stallproof.checks.queries.evaluator import expand_groups
+from stallproof.checks.queries.labels import values_for
+from stallproof.checks.queries.metrics import queue_selectors
+from stallproof.checks.queries.parsing import parse
+from stallproof.checks.queries.records import Records
+from stallproof.checks.queries.syntax import Matcher, Selector, UnsupportedError, regex
+from stallproof.checks.queries.templates import adapter_template
+from stallproof.spec.monitoring import EXPORTED, AdapterRule, Autoscaler, Consumer, Monitoring, Query, nearest
+
+
+def discovery(rule: AdapterRule) -> Selector:
+    selector = parse(rule.series_query)
+    if not isinstance(selector, Selector):
+        raise UnsupportedError("its seriesQuery is not a selector")
+    return selector
+
+
+def _metrics(rule: AdapterRule, records: Records) -> Iterator[tuple[str, str]]:
+    """Each series that the rule discovers, with the name under which the adapter serves it."""
+    selector = discovery(rule)
+    for series in [selector.name] if selector.name else filter(selector.reads, [*EXPORTED, *records.rules]):
+        found = regex(rule.name_matches or ".*").search(series)
+        if found and all(bool(regex(pattern).search(series)) == wanted for pattern, wanted in rule.filters):
+            yield series, expand_groups(rule.name_as or ("$1" if found.re.groups else "$0"), found)
+
+
+def readers_of(metric: str, file: str, monitoring: Monitoring) -> list[Autoscaler]:
+    return nearest((autoscaler for autoscaler in monitoring.autoscalers if autoscaler.metric == metric), file)
+
+
+def adapter_cases(rule: AdapterRule, monitoring: Monitoring, records: Records, use: Use) -> Iterator[Case]:
+    for series, name in _metrics(rule, records):
+        if not records.touches_queue_time(adapter_template(series, (), "").fill(rule.metrics_query)):
+            continue
+        reader = next(iter(readers_of(name, rule.file, monitoring)), None)
+        resource = (
+            reader.resource if reader else next((r for r in ("pod", *rule.resources) if r in rule.resources), "pod")
+        )
+        group_label = "" if rule.external else rule.resources.get(resource, resource)
+        matchers = _label_matchers(rule, series, group_label, reader, records)
+        consumer = Consumer.EXTERNAL if rule.external else Consumer.ADAPTER
+        target = reader.target if reader else None
+        # A rule that serves every counter as a rate calls none of them a wait, until an HPA scales on one.
+        as_wait = bool(reader or discovery(rule).name)
+        query = Query(consumer, name, rule.metrics_query, rule.file, rule.metrics_line, as_wait, target)
+        own_use = replace(
+            use, consumer=consumer, group_label=group_label, as_wait=as_wait, sums_pods=bool(target and target.shared)
+        )
+        yield Case(query, adapter_template(series, matchers, group_label), own_use, records)
+
+
+def _label_matchers(
+    rule: AdapterRule, series: str, group_label: str, reader: Autoscaler | None, records: Records
+) -> tuple[Matcher, ...]:
+    """The HPA's namespace and pods, under names that the query's own matchers accept."""
+    namespace = rule.resources.get("namespace", "namespace")
+    labels = [label for label in dict.fromkeys((namespace, group_label)) if label]
+    anything = adapter_template(series, tuple(Matcher(label, "=~", ".*") for label in labels), group_label)
+    chosen = queue_selectors(records.expand(anything.parse(rule.metrics_query)))
+    own = [matcher for selector in chosen[:1] for matcher in selector.matchers if matcher.value != ".*"]
+    homes = [reader.namespace] if reader and reader.namespace else []
+    homes = [home for home in homes if all(m.accepts(home) for m in own if m.label == namespace)]
+    matchers = [Matcher(namespace, "=", next(iter(homes + values_for(namespace, own)), ""))]
+    if group_label not in ("", namespace):
+        matchers.append(Matcher(group_label, "=~", "|".join(values_for(group_label, own)[:2])))
+    return tuple(matchers)

@@ -1,0 +1,27 @@
+"""Judges every query over Triton's queue time in a deployment's files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from stallproof.spec.findings import Finding, Undecided
+from stallproof.spec.monitoring import Monitoring
+
+
+@dataclass(frozen=True)
+class QueryResults:
+    findings: tuple[Finding, ...] = ()
+    undecided: tuple[Undecided, ...] = ()
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what was assumed
+    queries: int = 0  # all that were found, whether or not they read queue time
+
+
+def check_queries(monitoring: Monitoring, ensembles: Sequence[str], has_repository: bool) -> QueryResults:
+    found = len(monitoring.queries) + len(monitoring.adapter_rules) + monitoring.passed_over
+    if not (monitoring.queries or monitoring.adapter_rules or monitoring.unread):
+        return QueryResults(queries=found)
+    from stallproof.checks.queries.review import Review  # with it comes the PromQL parser
+
+    review = Review(monitoring, tuple(ensembles), has_repository)
+    review.run()
+    return QueryResults(review.findings(), review.undecided(), tuple(review.warnings), tuple(review.notes), found)

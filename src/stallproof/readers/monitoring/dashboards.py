@@ -1,0 +1,60 @@
+"""The queries of a Grafana dashboard."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from stallproof.readers.monitoring.documents import Scalar, items, mapping, text
+from stallproof.spec.monitoring import Consumer, Query, Variable
+
+# Undivided queue time is a signal in its own right: per second, it is the mean length of the queue.
+_OTHER_QUANTITY = re.compile(
+    r"per sec|/ ?s(ec)?\b|\brate\b|depth|length|size|concurren|little|occupan|backlog|pressure|saturat|\bload\b"
+    r"|requests (in|waiting)|(queued|waiting) requests|cumulative|accumulated|total|since|lifetime",
+    re.IGNORECASE,
+)
+_PER_REQUEST = re.compile(r"per[ -](request|inference)|/ ?req", re.IGNORECASE)
+
+
+def is_dashboard(node: dict[str, Any]) -> bool:
+    return bool(items(node, "panels") or items(node, "rows") or items(node, "targets")) and "kind" not in node
+
+
+def dashboard_queries(dashboard: dict[str, Any], file: str) -> Iterator[Query]:
+    variables = {str(text(entry, "name")): _variable(entry) for entry in items(dashboard, "templating", "list")}
+    return _panel_queries(dashboard, variables, file)
+
+
+def _variable(entry: object) -> Variable:
+    chosen = [text(entry, "current", "value"), *items(entry, "current", "value")]
+    if text(entry, "type") in ("constant", "custom", "interval", "textbox"):
+        chosen += [option.rpartition(" : ")[2].strip() for option in text(entry, "query").split(",")]
+    usable = (value for value in chosen if isinstance(value, str) and value and not value.startswith("$__"))
+    several = "true" in (text(entry, "multi"), text(entry, "includeAll"))
+    return Variable(str(next(usable, text(entry, "name"))), str(text(entry, "allValue") or ".*") if several else None)
+
+
+def _repeated(variables: Mapping[str, Variable], name: str) -> Mapping[str, Variable]:
+    """In each copy of a repeated row or panel, the variable has one value."""
+    return {**variables, name: Variable(variables[name].value)} if name in variables else variables
+
+
+def _panel_queries(panel: object, variables: Mapping[str, Variable], file: str) -> Iterator[Query]:
+    variables = _repeated(variables, text(panel, "repeat"))
+    targets = items(panel, "targets")
+    # Grafana can divide one target by another, which makes each a building block.
+    combined = any(text(step, "id") == "calculateField" for step in items(panel, "transformations")) or any(
+        text(target, "expression") for target in targets
+    )
+    for target in targets:
+        expr = text(target, "expr")
+        if expr and (combined or text(target, "hide") != "true"):
+            title = text(panel, "title") or Scalar("untitled")
+            caption = f"{title} {text(target, 'legendFormat')}"
+            a_wait = not combined and bool(_PER_REQUEST.search(caption) or not _OTHER_QUANTITY.search(caption))
+            yield Query(Consumer.PANEL, str(title), str(expr), file, expr.line, a_wait, variables=variables)
+    in_row = variables
+    for inner in [*items(panel, "rows"), *items(panel, "panels")]:
+        if text(inner, "type") == "row":  # the panels of an open row follow it
+            in_row = _repeated(variables, text(inner, "repeat"))
+        yield from _panel_queries(mapping(inner), in_row, file)

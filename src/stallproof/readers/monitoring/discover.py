@@ -1,0 +1,117 @@
+"""Decides which YAML and JSON files are worth parsing, and reads those."""
+
+import mmap
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from stallproof.readers.files import marked_encoding, read_bytes, shown
+from stallproof.readers.monitoring.documents import Scalar
+from stallproof.readers.monitoring.scaling import monitor_of
+from stallproof.readers.monitoring.shapes import HELM_ACTION, QUERY_KEY, QUEUE_WORDS, Finder
+from stallproof.spec.errors import MAX_FILE_BYTES, InputError, LimitError
+from stallproof.spec.monitoring import PREFIX, Consumer, Monitoring, Unread
+
+_TRITON_WORDS = (PREFIX, "nv_.", "nv_(")  # the last two start a pattern on metric names
+_CONTEXT_WORDS = ("ServiceMonitor", "PodMonitor", "HorizontalPodAutoscaler", "verageValue")
+_QUERY_WORDS = ("expr", "metricsQuery", "prometheus")
+_MANIFEST = re.compile(r"^kind:", re.MULTILINE)
+_MONITOR = re.compile(r"^kind: *(?:Service|Pod)Monitor", re.MULTILINE)
+_INTERVAL = re.compile(r"""^[ -]*interval: *["']?(\w+)""", re.MULTILINE)
+
+
+def read_monitoring(files: Sequence[Path], named: Collection[Path]) -> Monitoring:
+    """A file that the user named must be readable. Any other is parsed only if its text shows that it matters."""
+    reader = _Reader(frozenset(named))
+    for path in files:
+        reader.offer(path)
+    return reader.finish()
+
+
+class _Reader:
+    def __init__(self, named: frozenset[Path]) -> None:
+        self._named = named
+        self._found = Monitoring()
+        self._waiting: dict[Path, str] = {}  # files that matter only if they read or serve another file's query
+        self._failed: list[tuple[Unread, str]] = []
+
+    def offer(self, path: Path) -> None:
+        source = self._text(path)
+        if path in self._named or (_has_any(source, _TRITON_WORDS) and _has_any(source, _QUERY_WORDS)):
+            self._parse(path, source)
+        elif _has_any(source, _CONTEXT_WORDS) or (_has_any(source, _QUERY_WORDS) and QUERY_KEY.search(source)):
+            self._waiting[path] = source
+
+    def finish(self) -> Monitoring:
+        found = self._found
+        recorded: set[str] = set()
+        while new := self._recorded_from(recorded):
+            recorded |= new
+            self._parse_waiting(recorded)
+        if found.queries or found.adapter_rules:
+            self._parse_waiting(_CONTEXT_WORDS)
+        found.passed_over = sum(len(QUERY_KEY.findall(source)) for source in self._waiting.values())
+        found.unread += [
+            unread for unread, text in self._failed if QUEUE_WORDS.search(text) or _has_any(text, recorded)
+        ]
+        return found
+
+    def _recorded_from(self, known: set[str]) -> set[str]:
+        """Further names that are recorded from Triton's queue counters, or from the known names."""
+        rules = (query for query in self._found.queries if query.consumer is Consumer.RECORD)
+        return {rule.name for rule in rules if QUEUE_WORDS.search(rule.text) or _has_any(rule.text, known)} - known
+
+    def _parse_waiting(self, words: Collection[str]) -> None:
+        for path in [path for path, source in self._waiting.items() if _has_any(source, words)]:
+            self._parse(path, self._waiting.pop(path))
+
+    def _text(self, path: Path) -> str:
+        try:
+            if path not in self._named and path.stat().st_size > MAX_FILE_BYTES and not _names_triton(path):
+                return ""  # a tokenizer or a data set
+            data = read_bytes(path)
+        except (InputError, OSError) as error:
+            if path in self._named or isinstance(error, LimitError):
+                raise
+            return ""
+        return data.decode(marked_encoding(data) or "utf-8", errors="replace")
+
+    def _parse(self, path: Path, source: str) -> None:
+        file = shown(path)
+        helm = HELM_ACTION.search(source)
+        # Values files hold template actions in strings, and are no templates for that.
+        if helm and (_MANIFEST.search(source) or "templates" in path.parts[-3:]):
+            self._template(file, source)
+            return
+        try:
+            Finder(self._found, file).read(Scalar(source, literal=True))
+        except LimitError:
+            raise
+        except InputError as error:
+            if helm or ("{{" in source and path.suffix != ".json" and _braces_near(source, error.line)):
+                self._template(file, source)
+            elif path in self._named:
+                raise
+            else:
+                self._failed.append((Unread(file, error.line, error.cause), source))
+
+    def _template(self, file: str, source: str) -> None:
+        mention = QUEUE_WORDS.search(source)
+        self._failed.append((Unread(file, mention and source.count("\n", 0, mention.end()) + 1, None), source))
+        for document in source.split("\n---"):
+            if _MONITOR.search(document):
+                for interval in _INTERVAL.findall(document):
+                    self._found.monitors += monitor_of(interval, document, file)
+
+
+def _has_any(source: str, words: Collection[str]) -> bool:
+    return any(word in source for word in words)
+
+
+def _braces_near(source: str, line: int | None) -> bool:
+    return any("{{" in text for text in source.split("\n")[max(0, (line or 0) - 2) : line])
+
+
+def _names_triton(path: Path) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(PREFIX.encode()) >= 0
