@@ -54,7 +54,8 @@ def only_call(code):
         ('def stream():\n    yield call("a")\nfor reply in stream():\n    pass', True, False),
         ('def stream():\n    yield call("a")\nthreading.Thread(target=list, args=(stream(),)).start()', False, True),
         ('class W(threading.Thread):\n    def run(self):\n        call("a")\nW().start()', False, True),
-        ('class W(threading.Thread):\n    def run(self):\n        call("a")\nw = W()\nw.start()\nw.join()', True, False),
+        ('class W(threading.Thread):\n    def run(self):\n        call("a")\nw = W()\nw.start()\nw.join()',
+         True, False),
     ],
 )  # fmt: skip
 def test_plain_execute(read, source, holds, concurrent):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from stallproof.readers.files import absolute, shown
+from stallproof.readers.files import absolute, marked_encoding, read_bytes, shown
 from stallproof.readers.server_args import parse_server_args
 from stallproof.readers.toml_table import TomlFile, TomlTable
 from stallproof.spec.behaviour import parse_patches, parse_release
@@ -18,10 +18,8 @@ from stallproof.spec.settings import DeclaredCalls, Settings, Suppression
 
 FORMAT_VERSION = 1
 _FORMATS = ("text", "json", "sarif", "junit", "html", "markdown")
-_FLAGS = (
-    *("server_args", "gpus", "triton_version", "rendered", "exclude", "patches", "fail_on"),
-    *("baseline", "format", "output", "save", "jobs"),
-)
+_VERDICT_FLAGS = ("server_args", "gpus", "triton_version", "rendered", "exclude", "patches", "fail_on", "baseline")
+_FLAGS = (*_VERDICT_FLAGS, "format", "output", "save", "jobs")
 _KEYS = ("format_version", *_FLAGS, "set", "models", "suppress")
 _OUR_SECTION = re.compile(r"^\s*(\[+\s*)?(tool\s*\.\s*)?[\"']?stallproof[\"']?\s*[\].=]", re.MULTILINE)
 
@@ -58,10 +56,11 @@ def _nearest(start: Path) -> Path | None:
 def _has_section(project: Path) -> bool:
     """A pyproject.toml that does not speak of this tool is none of its business, even when it is broken."""
     try:
-        file = TomlFile(project)
+        data = read_bytes(project)
     except InputError:
         return False
-    return bool(_OUR_SECTION.search(file.text)) and _section(file.parse()) is not None
+    text = data.decode(marked_encoding(data) or "utf-8", errors="replace")
+    return bool(_OUR_SECTION.search(text)) and _section(TomlFile(project).parse()) is not None
 
 
 def _section(document: TomlTable) -> TomlTable | None:
@@ -144,8 +143,9 @@ def _values(table: TomlTable) -> dict[str, str]:
         for name in content if prefix else [key]:
             if not re.fullmatch(r"([^=]+:)?\w+", name):
                 owner.fail(name, f'{name!r} is no placeholder\'s name: for ${{NAME}} write NAME, or "MODEL:NAME"')
-            if name in _FLAGS[:7] and not prefix:
-                owner.fail(name, f"{name} would fill a placeholder here: move it above the file's first table")
+            if name in _VERDICT_FLAGS and not prefix:
+                advice = f'move it above the first table, or for ${{{name}}} write "MODEL:{name}"'
+                owner.fail(name, f"here {name} would fill a placeholder: {advice}")
             if prefix + name in values:
                 owner.fail(name, f"{prefix}{name} is set twice: keep one")
             values[prefix + name] = owner.scalar_text(name) or ""
