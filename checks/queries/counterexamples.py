@@ -45,7 +45,7 @@ class Exhibit:
             true_wait=true,
             reported=tuple(self._served(trial).values()),
             replicas=self._replicas(trial),
-            promtool_test=promtool_test(about, list(series.values()), bench.timing, self._assertion(symptom, trial)),
+            promtool_test=promtool_test(name, list(series.values()), bench.timing, self._assertion(symptom, trial)),
         )
 
     def _true(self, trial: Trial) -> float:
