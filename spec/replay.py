@@ -27,6 +27,8 @@ class ReplayReport:
     conclusion: str
     differing: tuple[str, ...] = ()  # request ids
     leak: LeakTrial | None = None
+    runs: int = 1  # each on a fresh server; `observed` is the last
+    next_step: str = ""  # where the usual advice for this verdict would mislead
 
     @property
     def exit_code(self) -> int:

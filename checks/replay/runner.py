@@ -1,0 +1,140 @@
+"""Runs a scenario on a real Triton, and says whether that agrees with the simulation."""
+
+import time
+from dataclasses import dataclass, replace
+
+from stallproof.checks.drift import find_drift
+from stallproof.checks.replay.client import Recording
+from stallproof.checks.replay.comparison import TOLERANCE_MS, differing
+from stallproof.checks.replay.installation import Installation
+from stallproof.checks.replay.leak import LeakHunt, merging_model
+from stallproof.checks.replay.server import Server, running_server
+from stallproof.checks.replay.timed import MOST_RUNS, Verdict, agreement, disagreement, play, unanswered
+from stallproof.impl.simulator import ScheduleError, simulate
+from stallproof.spec.behaviour import parse_release
+from stallproof.spec.properties import CONSUMER_COUNT
+from stallproof.spec.replay import LeakTrial, ReplayReport
+from stallproof.spec.run import Run
+from stallproof.spec.scenario import Scenario
+
+BUDGET_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Replayer:
+    installation: Installation
+    budget_seconds: float = BUDGET_SECONDS  # counted from when the first server is ready
+    tolerance_ms: float = TOLERANCE_MS
+
+    def replay(self, scenario: Scenario) -> ReplayReport:
+        by_the_clock = replace(scenario, schedule=(), loop_from=None)
+        simulate(by_the_clock)  # bad input is refused before a server starts
+        with running_server(self.installation, scenario) as server:
+            deadline = time.monotonic() + self.budget_seconds
+            behaviour = replace(scenario.behaviour, release=parse_release(server.version))
+            unscheduled = simulate(replace(by_the_clock, behaviour=behaviour))
+            scheduled = _scheduled(replace(scenario, behaviour=behaviour))
+            simulated = scheduled or unscheduled
+            model = merging_model(scenario)
+            if model and (simulated.violation(CONSUMER_COUNT.id) or not simulated.violations):
+                return self._hunt_leak(server, simulated, LeakHunt(server, scenario, model))
+            recordings = [play(server, simulated, self.budget_seconds)]
+        verdict = self._repeat_and_judge(simulated, unscheduled, recordings, deadline)
+        if scenario.schedule and not scheduled:
+            note = "The file's schedule does not fit this configuration, and was left out"
+            verdict = replace(verdict, conclusion=f"{verdict.conclusion}. {note}")
+        return self._report(server, simulated, recordings, verdict)
+
+    def _repeat_and_judge(
+        self, simulated: Run, unscheduled: Run, recordings: list[Recording], deadline: float
+    ) -> Verdict:
+        """Adds further runs to `recordings`, until one agrees or it is plain that none will."""
+        seconds = simulated.scenario.until_ms / 1000
+        if seconds > self.budget_seconds and unanswered(recordings[0]):
+            return Verdict(
+                None, f"the scenario lasts {seconds:g} s, and the budget ran out after {self.budget_seconds:g}"
+            )
+        is_race = bool(self._differing(simulated, Recording(dict(unscheduled.observed))))
+        hidden = {found.property for found in simulated.violations} - {
+            found.property for found in unscheduled.violations
+        }
+        if hidden and not is_race:
+            return Verdict(
+                None,
+                f"the schedule violates {', '.join(sorted(hidden))}, but the requests fare the same without it, "
+                "so a client cannot tell whether the race was hit",
+                "`stallproof simulate FILE` shows the violation step by step.",
+            )
+        while self._differing(simulated, recordings[-1]):
+            out_of_time = time.monotonic() + seconds > deadline
+            if is_race and out_of_time:
+                return Verdict(None, f"the race in the schedule was not hit in {len(recordings)} run(s)")
+            if not is_race and (out_of_time or len(recordings) == MOST_RUNS):
+                return disagreement(simulated, recordings, self.tolerance_ms)
+            with running_server(self.installation, simulated.scenario) as server:
+                if is_race and len(recordings) % 2:
+                    server.hold_back_instances()
+                recordings.append(play(server, simulated, self.budget_seconds))
+        verdict = agreement(simulated, recordings, self.tolerance_ms)
+        return replace(verdict, conclusion=f"the race was hit: {verdict.conclusion}") if is_race else verdict
+
+    def _hunt_leak(self, server: Server, simulated: Run, hunt: LeakHunt) -> ReplayReport:
+        """The file's own requests and reloads come last, to show what they meet on the server that the bursts left."""
+        scenario = simulated.scenario
+        watched = min(scenario.until_ms / 1000, self.budget_seconds / 4)
+        trial = hunt.run(self.budget_seconds - watched)
+        recording = play(server, simulated, watched)
+        if hunt.too_busy:
+            verdict = Verdict(None, "this machine is too busy to count usable instances", "Run it on a quieter one.")
+            return self._report(server, simulated, [recording], verdict)
+        return self._report(server, simulated, [recording], _leak_verdict(scenario, trial), trial)
+
+    def _differing(self, simulated: Run, recording: Recording) -> tuple[str, ...]:
+        return differing(simulated, recording.observed, self.tolerance_ms)
+
+    def _report(
+        self,
+        server: Server,
+        simulated: Run,
+        recordings: list[Recording],
+        verdict: Verdict,
+        leak: LeakTrial | None = None,
+    ) -> ReplayReport:
+        return ReplayReport(
+            server_version=server.version,
+            simulated=simulated,
+            observed=recordings[-1].observed,
+            runs=len(recordings),
+            agrees=verdict.agrees,
+            conclusion=verdict.conclusion,
+            differing=() if leak else self._differing(simulated, recordings[-1]),
+            leak=leak,
+            next_step=verdict.next_step,
+        )
+
+
+def _scheduled(scenario: Scenario) -> Run | None:
+    """None with no schedule, or one that was made for another configuration or release."""
+    try:
+        return simulate(scenario) if scenario.schedule else None
+    except ScheduleError:
+        return None
+
+
+def _leak_verdict(scenario: Scenario, trial: LeakTrial) -> Verdict:
+    analysis = find_drift(scenario.system, trial.model, scenario.behaviour)
+    can_leak = bool(analysis.faults or analysis.doubts)
+    if trial.usable_after < trial.usable_before:
+        lost = f"{trial.model} fell from {trial.usable_before} usable instances to {trial.usable_after}"
+        if can_leak:
+            return Verdict(True, f"the real server leaked, as the simulation did: {lost}")
+        return Verdict(False, f"{lost} on the real server, though the reference scheduler cannot lose one")
+    if can_leak:
+        return Verdict(
+            None, f"no instance was lost in {trial.bursts} bursts: the race was not hit, which refutes nothing"
+        )
+    return Verdict(
+        None,
+        f"no instance was lost in {trial.bursts} bursts, and the reference scheduler loses none here",
+        "Bursts can show a leak, never its absence. `stallproof check` on the model decides that.",
+    )

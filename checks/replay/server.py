@@ -1,0 +1,191 @@
+"""Starts a real Triton on loopback, with a scenario's stand-in models."""
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import select
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import NamedTuple
+
+from stallproof.checks.replay import keeper
+from stallproof.checks.replay.installation import Installation
+from stallproof.checks.replay.repository import Repository, every_instance
+from stallproof.spec.errors import InputError
+from stallproof.spec.scenario import Scenario
+
+LOOPBACK = "127.0.0.1"
+BATCHER_SLEEP_SECONDS = 0.5
+START_SECONDS = 60
+START_SECONDS_AN_INSTANCE = 5
+ENVIRONMENT = {
+    # A new __pycache__ would turn the next in-place reload into a full one.
+    "PYTHONDONTWRITEBYTECODE": "1",
+    # The order in which instances load breaks the rate limiter's ties.
+    "TRITON_PARALLEL_INSTANCE_LOADING": "0",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+
+
+class ThreadTimes(NamedTuple):
+    ran_ms: float
+    waited_ms: float  # ready to run, with no core to run on
+
+
+class Server:
+    def __init__(self, scenario: Scenario, scratch: Path, keeping: subprocess.Popen[str]) -> None:
+        self.repository = Repository(scenario, scratch / "models")
+        self.version = ""
+        self._scenario = scenario
+        self._scratch = scratch
+        self._keeping = keeping
+        self._port = _free_port()
+
+    def connect(self) -> HTTPConnection:
+        connection = HTTPConnection(LOOPBACK, self._port, timeout=10)
+        connection.connect()
+        return connection
+
+    def start(self, installation: Installation) -> None:
+        assert self._keeping.stdin
+        self.repository.write()
+        order = {"command": self._command(installation), "environment": installation.environment() | ENVIRONMENT}
+        print(json.dumps(order), file=self._keeping.stdin, flush=True)
+        allowed = START_SECONDS + START_SECONDS_AN_INSTANCE * len(every_instance(self._scenario))
+        deadline = time.monotonic() + allowed
+        while not self._answers():
+            if ending := self._ending(0.03):
+                raise self.failure(f"Triton {ending} before it was ready")
+            if time.monotonic() > deadline:
+                raise self.failure(f"Triton was not ready after {allowed} s")
+
+    def hold_back_instances(self) -> None:
+        """Lets every other thread go before the instances' threads, as happens by chance on a busy machine.
+
+        They have no names, but unlike the batchers and the HTTP threads they never wake while the server is at rest.
+        """
+        before = self.thread_times()
+        time.sleep(BATCHER_SLEEP_SECONDS + 0.1)
+        self._answers()
+        for thread, times in self.thread_times().items():
+            if times.ran_ms and times == before.get(thread):
+                with contextlib.suppress(OSError):
+                    os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+
+    def thread_times(self) -> dict[int, ThreadTimes]:
+        """By thread id. Empty where the kernel does not tell."""
+        times = {}
+        with contextlib.suppress(OSError, ValueError):
+            for thread in Path("/proc", (self._scratch / keeper.PROCESS_ID).read_text(), "task").iterdir():
+                ran, waited, _ = (thread / "schedstat").read_text().split()
+                times[int(thread.name)] = ThreadTimes(int(ran) / 1e6, int(waited) / 1e6)
+        return times
+
+    def check_alive(self) -> None:
+        """A dead server's connections can stay open in its stubs, which would pass for a hang."""
+        if ending := self._ending(0):
+            raise self.failure(f"Triton {ending} during the replay")
+
+    def lost(self, error: Exception) -> InputError:
+        """Explains a connection that failed."""
+        ending = self._ending(1)
+        return self.failure(f"Triton {ending} during the replay" if ending else f"lost touch with Triton ({error})")
+
+    def failure(self, what: str, said: str | None = None) -> InputError:
+        said = self._complaint() if said is None else said
+        if re.search(r"no GPUs are available|unsupported gpu id|GPUs? (is |are )?not supported", said):
+            gpus = sorted({instance.gpu for instance in every_instance(self._scenario) if instance.gpu is not None})
+            return InputError(
+                f"the scenario needs GPU {', '.join(map(str, gpus))}, which this Triton does not have. "
+                "Add --on-cpu to run the same instances on the CPU, with each GPU's resources kept apart"
+            )
+        return InputError(f"{what}: {self.repository.in_users_terms(said)}" if said else what)
+
+    def _command(self, installation: Installation) -> list[str]:
+        backends = installation.backend_directory(self._scratch)
+        # One thread takes requests in the order sent. A reload occupies a thread for as long as it lasts.
+        http_threads = 1 + len(self._scenario.reloads)
+        return [
+            str(installation.binary),
+            f"--id={self._scratch.name}",
+            f"--model-repository={self.repository.folder}",
+            *([f"--backend-directory={backends}"] if backends else []),
+            f"--backend-config=python,shm-region-prefix-name={self._scratch.name}",
+            "--backend-config=python,shm-default-byte-size=1048576",
+            f"--http-address={LOOPBACK}",
+            f"--http-port={self._port}",
+            f"--http-thread-count={http_threads}",
+            "--allow-grpc=false",
+            "--allow-metrics=false",
+            "--pinned-memory-pool-byte-size=0",
+            "--disable-auto-complete-config",
+            "--model-load-thread-count=1",
+            "--model-control-mode=explicit",
+            *(f"--load-model={alias}" for alias in self.repository.aliases.values()),
+            *self.repository.server_args,
+        ]
+
+    def _answers(self) -> bool:
+        """Triton listens once its models have loaded. Its id shows that no other server took the port meanwhile."""
+        try:
+            with contextlib.closing(self.connect()) as connection:
+                connection.request("GET", "/v2")
+                about = json.load(connection.getresponse())
+            self.version = str(about["version"])
+            return bool(about["name"] == self._scratch.name)
+        except (OSError, HTTPException, ValueError, LookupError, TypeError):
+            return False
+
+    def _ending(self, wait_seconds: float) -> str | None:
+        """How the server ended, if it has."""
+        assert self._keeping.stdout
+        if select.select([self._keeping.stdout], [], [], wait_seconds)[0]:
+            return self._keeping.stdout.readline().strip() or "was stopped"
+        return None
+
+    def _complaint(self) -> str:
+        """The log's first error about a model, else its last line that is not routine."""
+        try:
+            lines = (self._scratch / keeper.LOG).read_text(errors="replace").splitlines()
+        except OSError:
+            return ""
+        errors = [line for line in lines if re.match(r"E[0-9]{4} .*model_[0-9]+_", line)]
+        others = [line for line in lines if line.strip() and not re.match(r"[IW][0-9]{4} |[+|\"]", line)]
+        return re.sub(r"^E[0-9]{4} [^]]*\] ", "", "".join(errors[:1] or others[-1:])).strip('"')[:500]
+
+
+@contextlib.contextmanager
+def running_server(installation: Installation, scenario: Scenario) -> Iterator[Server]:
+    """The keeper starts before anything that it must clean up exists, in a session that Ctrl-C does not reach."""
+    scratch = Path(tempfile.gettempdir(), f"stallproof-{secrets.token_hex(8)}")
+    keeping = subprocess.Popen(
+        [sys.executable, "-I", "-S", keeper.__file__, scratch],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    try:
+        try:
+            scratch.mkdir(mode=0o700)
+            server = Server(scenario, scratch, keeping)
+            server.start(installation)
+        except OSError as error:
+            raise InputError(f"cannot set up a Triton in {scratch.parent}: {error}") from None
+        yield server
+    finally:
+        keeping.communicate()
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return int(probe.getsockname()[1])

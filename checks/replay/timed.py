@@ -1,0 +1,83 @@
+"""Replays a scenario by the clock, each time on a fresh server, and judges what came of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from stallproof.checks.replay.client import Client, Recording
+from stallproof.checks.replay.comparison import differing, hangs_on_timing, reloads_at_rest
+from stallproof.checks.replay.server import Server
+from stallproof.spec.properties import DEADLOCK_FREEDOM
+from stallproof.spec.run import Run
+from stallproof.spec.scenario import Outcome
+
+MOST_RUNS = 3
+MOST_LAG = 0.4  # of the tolerance: a run that lagged more says nothing against the model
+
+
+@dataclass(frozen=True)
+class Verdict:
+    agrees: bool | None
+    conclusion: str
+    next_step: str = ""
+
+
+def play(server: Server, simulated: Run, seconds: float) -> Recording:
+    scenario = simulated.scenario
+    return Client(server).play(
+        [*scenario.reloads, *scenario.requests],
+        min(scenario.until_ms, seconds * 1000),
+        off_the_clock=reloads_at_rest(simulated),
+    )
+
+
+def unanswered(recording: Recording) -> int:
+    return sum(seen.outcome is Outcome.PENDING for seen in recording.observed.values())
+
+
+def agreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: float) -> Verdict:
+    said = f"the real server did what the simulation did, to within {tolerance_ms:g} ms"
+    if len(recordings) > 1:
+        said += f", on run {len(recordings)}"
+    total, left = len(simulated.observed), unanswered(recordings[-1])
+    if left and simulated.violation(DEADLOCK_FREEDOM.id):
+        return Verdict(True, f"{said}. It hung, with {left} of {total} requests never answered")
+    if left:
+        return Verdict(True, f"{said}. When watching stopped, {left} of {total} requests had no answer yet")
+    return Verdict(True, f"{said}. Every request was answered")
+
+
+def disagreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: float) -> Verdict:
+    """It counts against the model only if it repeats on a quiet machine, and timing could not have caused it."""
+    if len(reloads_at_rest(simulated)) < len(simulated.scenario.reloads):
+        return Verdict(
+            None,
+            "the outcomes differ, but a reload met requests in the server, and its duration is not modelled",
+            "Move the reload to a moment when every earlier request has been answered.",
+        )
+    if hangs_on_timing(simulated):
+        return Verdict(
+            None,
+            "the outcomes differ, but some events are so close that a millisecond changes the simulation's outcome too",
+            "Move the arrivals, ends and timeouts about 100 ms apart.",
+        )
+    quiet = [recording for recording in recordings if recording.lag_ms <= MOST_LAG * tolerance_ms]
+    if len(quiet) < min(2, len(recordings)):
+        return Verdict(
+            None,
+            f"the outcomes differ, but this machine ran up to {max(r.lag_ms for r in recordings):.0f} ms late",
+            "Run it again on a quiet machine, or with a larger --tolerance.",
+        )
+    if len(quiet) < 2:
+        return Verdict(None, "the outcomes differ, but the budget left no time to run it again and be sure")
+    wrong = differing(simulated, quiet[-1].observed, tolerance_ms)
+    if differing(replace(simulated, observed=quiet[-2].observed), quiet[-1].observed, tolerance_ms):
+        return Verdict(
+            None,
+            "the outcomes differ, but the real server's runs differ from each other too, so its threads raced",
+            "Run it again on a quiet machine.",
+        )
+    return Verdict(
+        False,
+        f"the real server differs from the simulation on {len(wrong)} of {len(simulated.observed)} requests, "
+        f"and did so in each of {len(recordings)} runs",
+    )
