@@ -47,6 +47,8 @@ def call_method(frame: Frame, node: Node, receiver: Value, path: tuple[str, ...]
             if name in owner.methods:
                 overriders = _overriders(record, name) if len(path) == 1 else []
                 return _call_overloads(frame, node, [owner, *overriders], name, receiver.identity, arguments)
+    elif receiver.type.name == "pair" and name in ("first", "second"):
+        return call_value(frame, node, library.half_of(receiver, name), arguments)
     elif (result := library.call_method(frame, node, receiver, name, arguments)) is not None:
         return result
     is_untyped = receiver.type == UNKNOWN

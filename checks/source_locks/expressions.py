@@ -106,7 +106,7 @@ def _receiver(frame: Frame, access: Node) -> Value:
 
 def _field(frame: Frame, receiver: Value, name: str) -> Value:
     if receiver.type.name == "pair":
-        return replace(receiver, type=receiver.type.argument(0 if name == "first" else 1), identity="")
+        return library.half_of(receiver, name)
     for record in ancestry(receiver.type.record) if receiver.type.record else ():
         if name in record.fields:
             return frame.member(record, name, receiver.identity)

@@ -54,7 +54,7 @@ class Frame:
         self.summary = Summary()
 
     def gap(self, node: Node, reason: str, hides_a_lock: bool = False) -> None:
-        self.summary.gaps.append(Gap(self.function.file, line_of(node), reason, self.holding.names, hides_a_lock))
+        self.summary.gaps.append(Gap(self.function.file, line_of(node), reason, self.holding, hides_a_lock))
 
     def variable(self, name: str) -> Value:
         value = self.variables[name]
@@ -138,7 +138,7 @@ class Frame:
                 bound.append((position, Value(argument.type, argument.locks, argument.callbacks).renamed(inside)))
         context = Context(target, tuple(bound), self._reentrant())
         summary = self.program.summary(context, self.context)
-        self.summary.calls[context] = self.summary.calls.get(context, frozenset()) | self.holding.names
+        self.summary.calls[context] = self.summary.calls.get(context, self.holding) | self.holding
         step = f"{target.name} ({self.function.file}:{line_of(node)})"
         for (lock, released), route in summary.takes.items():
             self._take(Taking(renamed(lock, identities), released), route._replace(via=(step, *route.via)))

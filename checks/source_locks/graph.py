@@ -9,6 +9,7 @@ import networkx
 from stallproof.checks.source_locks.checkout import Checkout
 from stallproof.checks.source_locks.expressions import evaluate
 from stallproof.checks.source_locks.frame import Frame
+from stallproof.checks.source_locks.holding import Holding
 from stallproof.checks.source_locks.index import Index
 from stallproof.checks.source_locks.model import Declared, Function
 from stallproof.checks.source_locks.program import Context, Gap, Program, Summary
@@ -99,18 +100,23 @@ def _unshared_mutexes(summaries: dict[Context, Summary]) -> set[str]:
 
 def _relevant_gaps(summaries: dict[Context, Summary], ours: set[str]) -> list[Gap]:
     """A call that is made with no lock of the scheduler's held adds no edge from one, whatever it does."""
-    pending = [callee for summary in summaries.values() for callee, held in summary.calls.items() if held & ours]
-    under_lock: set[Context] = set()
+    inherited: dict[Context, frozenset[str]] = dict.fromkeys(summaries, frozenset())
+
+    def held(context: Context, holding: Holding) -> frozenset[str]:
+        return (inherited[context] - holding.released) | (holding.names & ours)
+
+    pending = list(summaries)
     while pending:
-        context = pending.pop()
-        if context not in under_lock:
-            under_lock.add(context)
-            pending += summaries[context].calls
+        caller = pending.pop()
+        for callee, holding in summaries[caller].calls.items():
+            if more := held(caller, holding) - inherited[callee]:
+                inherited[callee] |= more
+                pending.append(callee)
     return [
         gap
         for context, summary in summaries.items()
         for gap in summary.gaps
-        if context in under_lock or gap.held & ours or (gap.hides_a_lock and is_scheduler_file(gap.file))
+        if held(context, gap.holding) or (gap.hides_a_lock and is_scheduler_file(gap.file))
     ]
 
 

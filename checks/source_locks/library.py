@@ -108,6 +108,10 @@ def element_at(container: Value) -> Value:
     return replace(container, type=inner, identity="")
 
 
+def half_of(pair: Value, name: str) -> Value:
+    return replace(pair, type=pair.type.argument(0 if name == "first" else 1), identity="")
+
+
 def _part_of_container(container: Value, method: str) -> Value:
     iterator = container.type.element.pointer()
     if method in ("front", "back", "top", "at", "emplace_back"):

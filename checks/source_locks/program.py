@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from stallproof.checks.source_locks.holding import Holding
 from stallproof.checks.source_locks.index import Index
 from stallproof.checks.source_locks.model import NOTHING, THIS, Declared, Function, Lock, Record, Value
 from stallproof.checks.source_locks.syntax import error_lines, items, line_of, part
@@ -37,7 +38,7 @@ class Gap(NamedTuple):
     file: str
     line: int
     reason: str
-    held: frozenset[str] = frozenset()
+    holding: Holding = Holding()
     hides_a_lock: bool = False  # it matters even while nothing is held
 
 
@@ -55,7 +56,7 @@ class Summary:
     # What the report needs:
     edges: list[LockEdge] = field(default_factory=list)
     same_name: list[LockEdge] = field(default_factory=list)
-    calls: dict[Context, frozenset[str]] = field(default_factory=dict)  # each with the locks held around it
+    calls: dict[Context, Holding] = field(default_factory=dict)  # each with the locks held around it
     own_locks: set[str] = field(default_factory=set)  # taken in its own body
     local_mutexes: set[str] = field(default_factory=set)
     threads: list[Function] = field(default_factory=list)

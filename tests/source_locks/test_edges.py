@@ -140,6 +140,16 @@ CALLBACKS = {
         "",
     ),
     "template": ("template <class T> void Do(T t) { Guard x(a); t(); } void F() { Do([&] { TakeB(); }); }", "ab"),
+    "map of callbacks": (
+        "std::map<int, Task> v; void G() { v[1] = [this] { TakeB(); }; }"
+        "void F() { Guard x(a); for (auto& each : v) each.second(); }",
+        "ab",
+    ),
+    "member of a struct": (
+        "struct Job { int n; Task run; }; std::vector<Job> v; void G() { v.push_back(Job{1, [this] { TakeB(); }}); }"
+        "void F() { Guard x(a); v.back().run(); }",
+        "ab",
+    ),
     "bind": ("void G() { task = std::bind(&Shop::TakeB, this); } void F() { Guard x(a); task(); }", "ab"),
     "default member": ("Task t = [this] { TakeB(); }; void F() { Guard x(a); t(); }", "ab"),
     "captured callback": ("void F() { Task t = [&] { TakeB(); }; auto u = [v = t] { v(); }; Guard x(a); u(); }", "ab"),

@@ -121,6 +121,12 @@ def test_a_call_with_no_lock_held_is_no_gap_until_a_caller_holds_one(bank):
     assert len(bank(unlocked + "void Bank::Vault::Go() { std::scoped_lock a(door_); Close(); }").not_followed) == 1
 
 
+def test_a_call_after_the_callers_lock_is_let_go_is_no_gap(bank):
+    code = """void Pause(std::unique_lock<std::mutex>& held) { held.unlock(); Elsewhere(); held.lock(); }
+      void Bank::Vault::Close() { std::unique_lock a(door_); Pause(a); }"""
+    assert bank(code).not_followed == ()
+
+
 def test_preprocessor_and_export_macros_cause_no_parse_error(bank):
     found = bank("""TRITONAPI_DECLSPEC Error* Bank::Vault::Close(int a
 #ifdef TRITON_ENABLE_METRICS
