@@ -28,6 +28,7 @@ class Paragraph:
     text: str
     label: str = ""
     tone: Tone = Tone.PLAIN
+    continues: bool = False  # it belongs under the label of an earlier one
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class Room:
     full: int  # entries of one list that are shown whole
     brief: int  # further entries that get one line
     rows: int  # of a table
-    traces: int = 0  # counterexamples shown beyond the first of each rule
+    traces: int = 0  # counterexamples shown beyond the first of each failing rule
     roomy: bool = False  # there is room for what only some readers want
 
 
@@ -114,13 +115,14 @@ def table(headers: Sequence[str], rows: Sequence[Sequence[Cell | str]], numeric:
 
 def prose(text: str, label: str = "") -> Iterator[Block]:
     """A message's lines as paragraphs. Those that start with a space are to be pasted."""
+    labelled = bool(label)
     for indented, lines in groupby(filter(str.strip, text.split("\n")), lambda line: line.startswith(" ")):
         if indented:
             if label:
                 yield Paragraph("", label)
             yield Code(dedent("\n".join(lines)))
         else:
-            yield from (Paragraph(line, "" if index else label) for index, line in enumerate(lines))
+            yield from (Paragraph(line, "" if index else label, continues=labelled) for index, line in enumerate(lines))
         label = ""
 
 

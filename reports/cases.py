@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from pathlib import PurePath
 
 from stallproof.reports.blocks import Block, Bullets, Trace
 from stallproof.reports.kinds import Report
@@ -158,5 +159,6 @@ def _audit(report: AuditReport) -> Iterator[Case]:
         edges = cycle_edges(source.graph, cycle)
         name = cycle_text(cycle)
         message = "\n".join([f"Locks are taken in a cycle: {name}", *map(edge_text, edges)])
-        file, line = next(((edge.file, edge.line) for edge in edges if edge.file), ("", None))
+        places = ((str(PurePath(source.directory, edge.file)), edge.line) for edge in edges if edge.file)
+        file, line = next(places, ("", None))
         yield Case("lock-order", name, Status.FAULT, message, fails=True, file=file, line=line, subject=name)

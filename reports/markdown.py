@@ -13,7 +13,7 @@ from stallproof.reports.words import code_spans, visible, visible_lines
 
 COMMENT_LIMIT = 65_000  # GitHub refuses a comment of more than 65,536 characters
 ROOMS = (Room(20, 30, 40, traces=5), Room(8, 10, 20), Room(1, 2, 10))
-MARKUP = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
+MARKUP = re.compile(r"[\\`*\[\]<|~&$#]|(?<!-)>|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes mentions and links of these even where they are escaped. A word joiner stops it, and does not show.
 LINK_START = re.compile(r"@(?=\w)|:(?=//)|(?<=www)(?=\.)|#(?=[0-9])")
 LIST_START = re.compile(r"^([0-9]*)((?<![0-9])[-+=]|(?<=[0-9])[.)](?= |$))")

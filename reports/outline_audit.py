@@ -39,7 +39,10 @@ def audit_outline(report: AuditReport, room: Room) -> Outline:
 def tally(report: AuditReport) -> str:
     rulings = Counter(claim.evidence.ruling for claim in report.claims)
     said = f"{rulings[Ruling.HOLDS]} upheld, {rulings[Ruling.REFUTED]} refuted, {rulings[Ruling.UNDECIDED]} undecided"
-    cycles = f" The source's locks have {counted(len(report.source.graph.cycles), 'cycle')}." if report.source else ""
+    cycles = ""
+    if report.source:
+        found = len(report.source.graph.cycles)
+        cycles = f" The source's lock graph has {counted(found, 'cycle') if found else 'no cycle'}."
     return f"{counted(len(report.claims), 'claim')}: {said}.{cycles}"
 
 
@@ -61,9 +64,11 @@ def _claim(claim: Claim, room: Room, numbers: dict[str, int]) -> Section:
 def _source(source: SourceLocks, room: Room) -> Iterator[Block]:
     yield from lock_blocks(source.graph)
     lists = {
-        "Only in the source": [edge_text(edge) for edge in source.only_in_source],
-        "Only in the reference scheduler": [edge_text(edge) for edge in source.only_in_reference],
-        "Two locks of one name, whose order is not checked": [edge_text(edge) for edge in source.graph.same_name],
+        "Only in the source": [edge_text(edge, with_calls=False) for edge in source.only_in_source],
+        "Only in the reference scheduler": [edge_text(edge, with_calls=False) for edge in source.only_in_reference],
+        "Two locks of one name, whose order is not checked": [
+            edge_text(edge, with_calls=False) for edge in source.graph.same_name
+        ],
         "Not followed": list(source.not_followed),
     }
     for title, lines in lists.items():

@@ -29,7 +29,7 @@ Item = TypeVar("Item")
 def check_outline(report: CheckReport, room: Room) -> Outline:
     blocks = [
         Paragraph(assumed_text(report.assumed), "Assumed"),
-        *(Paragraph(sentence(note), tone=Tone.QUIET) for note in report.assumed.notes),
+        *([capped([*map(sentence, report.assumed.notes)], max(room.brief, 6))] if report.assumed.notes else []),
         *_findings(report, room),
         *_undecided(report.undecided, room),
         *_asides(report, room),
@@ -98,17 +98,21 @@ def _findings(report: CheckReport, room: Room) -> Iterator[Block]:
     whole = {position for *_, position in sorted(ranks)[: max(room.full, failing_rules)]}
     shown: set[str] = set()
     spare_traces = room.traces
+    told_fixes: dict[tuple[str, int, str], str] = {}
     for position in sorted(whole):
         first = groups[position][0]
-        spare_traces -= first.rule in shown and first.counterexample is not None
-        yield _finding(groups[position], room, with_evidence=spare_traces >= 0 or first.rule not in shown)
+        owed = first.rule not in shown and (room.roomy or first.level.at_least(report.fail_on))
+        spare_traces -= not owed and first.counterexample is not None
+        told_for = told_fixes.setdefault((first.file, first.line, first.fix), first.rule)
+        fix = first.fix if room.roomy or told_for == first.rule else f"As for {told_for}, above."
+        yield _finding(groups[position], fix, room, with_evidence=owed or spare_traces >= 0)
         shown.add(first.rule)
     rest = [group for position, group in enumerate(groups) if position not in whole]
     for alike in _grouped((finding for group in rest for finding in group), lambda f: (f.level, f.rule)):
         yield _in_brief(alike, room, report.fail_on, more=alike[0].rule in shown)
 
 
-def _finding(alike: Sequence[Finding], room: Room, with_evidence: bool) -> Section:
+def _finding(alike: Sequence[Finding], fix: str, room: Room, with_evidence: bool) -> Section:
     first, *others = alike
     blocks = list(prose(_message(first)))
     if first.gpus:
@@ -117,7 +121,7 @@ def _finding(alike: Sequence[Finding], room: Room, with_evidence: bool) -> Secti
         blocks += counterexample_blocks(first.counterexample, RULE_PROPERTIES.get(first.rule))
     elif first.counterexample:
         blocks.append(Paragraph("Its counterexample is left out here; --save DIR writes it.", tone=Tone.QUIET))
-    blocks += prose(with_names_spelt(first.fix, first.models), "Fix")
+    blocks += prose(with_names_spelt(fix, first.models), "Fix")
     if others:
         blocks.append(Paragraph("", f"The same in {counted(len(others), 'more place')}"))
         blocks.append(capped([f"`{place(other.file, other.line)}`" for other in others], room.brief))
@@ -133,22 +137,30 @@ def _in_brief(alike: Sequence[Finding], room: Room, fail_on: Level, more: bool) 
 
 
 def _undecided(items: Sequence[Undecided], room: Room) -> Iterator[Block]:
-    whole = max(room.full, 1) if len(items) > room.full + 1 else len(items)
-    for item in items[:whole]:
-        yield Section(
-            f"undecided[{item.id}]", list(_undecided_blocks(item, room)), Tone.WARN, place(item.file, item.line)
-        )
-    if rest := items[whole:]:
-        lines = [f"{item.id}: {one_line(item.settle)}" for item in rest]
+    groups = _grouped(items, lambda item: (item.file, item.rules, item.models))
+    whole = len(groups) if len(groups) <= room.full + 1 else room.full
+    yield from (_open_question(alike, room) for alike in groups[:whole])
+    if rest := [item for alike in groups[whole:] for item in alike]:
+        lines = [f"[{item.id}] {one_line(item.settle)}" for item in rest]
         yield Section(f"undecided: {len(rest):,} more, in brief", [capped(lines, max(room.brief, 3))], Tone.WARN)
 
 
-def _undecided_blocks(item: Undecided, room: Room) -> Iterator[Block]:
-    yield from prose(with_names_spelt(item.reason, item.models))
-    models = f", for {listed(item.models, max(room.brief, 2))}" if item.models else ""
-    if item.rules:
-        yield Paragraph(f"{listed(item.rules)}{models}.", "Left open")
-    yield from prose(with_names_spelt(item.settle, item.models), "To settle")
+def _open_question(alike: Sequence[Undecided], room: Room) -> Section:
+    """Unknowns that leave the same rules open for the same models."""
+    first = alike[0]
+    models = f", for {listed(first.models, max(room.brief, 2))}" if first.models else ""
+    left_open = [Paragraph(f"{listed(first.rules)}{models}.", "Left open")] if first.rules else []
+    if len(alike) == 1:
+        reason, settle = (with_names_spelt(text, first.models) for text in (first.reason, first.settle))
+        blocks = [*prose(reason), *left_open, *prose(settle, "To settle")]
+        return Section(f"undecided[{first.id}]", blocks, Tone.WARN, place(first.file, first.line))
+    lines = [
+        f"[{item.id}{f', line {item.line}' if item.line else ''}] {one_line(f'{sentence(item.reason)} {item.settle}')}"
+        for item in alike
+    ]
+    return Section(
+        f"undecided: {len(alike):,} unknowns in", [*left_open, capped(lines, max(room.brief, 3))], Tone.WARN, first.file
+    )
 
 
 def _asides(report: CheckReport, room: Room) -> Iterator[Block]:
@@ -157,7 +169,7 @@ def _asides(report: CheckReport, room: Room) -> Iterator[Block]:
         lines = []
         for alike in _grouped(report.not_modelled, lambda item: item.reason):
             names = list(dict.fromkeys(name for item in alike for name in item.models or [item.file]))
-            lines.append(f"{listed(names, most)}: {sentence(alike[0].reason)}")
+            lines.append(f"{listed(names, most if room.roomy else 3)}: {sentence(alike[0].reason)}")
         yield Section("Not modelled", [capped(lines, most)], Tone.QUIET)
     if report.suppressed:
         lines = [_suppressed(entry) for entry in report.suppressed]
@@ -182,11 +194,11 @@ def _next_steps(report: CheckReport) -> Iterator[str]:
     if report.failing:
         yield "Apply each fix and check again."
     if report.undecided:
-        yield "Settle each undecided item, or suppress it with a reason in stallproof.toml."
+        yield "Settle each undecided item, or suppress it in stallproof.toml."
     if report.findings:
         gravest = min(report.findings, key=lambda finding: list(Level).index(finding.level))
         if not report.failing and not report.undecided:
             yield f"Nothing here fails the check; --fail-on {gravest.level} would."
-        yield f"`stallproof explain {gravest.rule}` gives a rule's cause, symptom and cure."
+        yield f"`stallproof explain {gravest.rule}` says more."
     elif not report.undecided:
         yield "Nothing to fix. If your server is not as assumed, give --server-args, --gpus or --triton-version."

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from stallproof.reports.blocks import Block, Bullets, Code, Figure, Paragraph, Table, Tone, Trace, table
 from stallproof.reports.kinds import Counterexample
-from stallproof.reports.words import counted, figure, listed, place, sentence, visible
+from stallproof.reports.words import counted, figure, listed, place, visible
 from stallproof.spec.run import Run
 from stallproof.spec.traffic import QueryCounterexample
 from stallproof.spec.verdicts import LockEdge, LockGraph
@@ -28,7 +28,7 @@ def counterexample_blocks(example: Counterexample | None, property_id: str | Non
 def _query_blocks(example: QueryCounterexample) -> Iterator[Block]:
     yield Paragraph("", "Query")
     yield Code(example.query.strip())
-    yield Paragraph(sentence(example.about), f"Traffic in its {figure(example.window_s)} s window")
+    yield Paragraph("", f"Traffic in its {figure(example.window_s)} s window")
     rows = [(f.pod, f.model, figure(f.requests), figure(f.wait_us), f.note) for f in example.traffic]
     yield table(("pod", "model", "requests", "wait (us)", "note"), rows, (2, 3))
     reported = listed([figure(value) for value in example.reported], 4) or "no sample"
@@ -63,9 +63,9 @@ def cycle_edges(graph: LockGraph, cycle: Sequence[str]) -> list[LockEdge]:
     return [by_ends[ends] for ends in zip(cycle, [*cycle[1:], cycle[0]], strict=True) if ends in by_ends]
 
 
-def edge_text(edge: LockEdge) -> str:
+def edge_text(edge: LockEdge, with_calls: bool = True) -> str:
     where = f" at `{place(edge.file, edge.line)}`" if edge.file else ""
-    via = f", through {' > '.join(edge.via)}" if edge.via else ""
+    via = f", through {' > '.join(edge.via)}" if edge.via and with_calls else ""
     return visible(f"{edge.held} -> {edge.taken}{where}{via}")
 
 

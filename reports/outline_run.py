@@ -1,8 +1,9 @@
 """What `simulate` and `replay` say."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import islice
+from math import ceil
 
 from stallproof.reports.blocks import (
     Block,
@@ -17,9 +18,9 @@ from stallproof.reports.blocks import (
     Trace,
     table,
 )
-from stallproof.reports.words import counted, figure, listed, sentence
+from stallproof.reports.words import counted, figure, listed, moment, sentence
 from stallproof.spec.replay import ReplayReport
-from stallproof.spec.run import Reading, Run, Violation
+from stallproof.spec.run import Run, Violation
 from stallproof.spec.scenario import Observation, Outcome, Scenario
 
 OUTCOME_TONES = {
@@ -31,11 +32,12 @@ OUTCOME_TONES = {
 
 
 def simulate_outline(run: Run, room: Room) -> Outline:
-    blocks = [*_opening(run.scenario), *_violations(run), _requests(run, room)]
-    if room.roomy and run.trace and not run.violations:
-        blocks.append(Section("Steps", [Trace(run)]))
+    blocks = [*_opening(run.scenario), *_violations(run)]
     if run.query is not None:
         blocks.append(_readings(run, room))
+    blocks.append(_requests(run, room))
+    if room.roomy and run.trace and not run.violations:
+        blocks.append(Section("Steps", [Trace(run)]))
     violated = list(dict.fromkeys(violation.property for violation in _hang_first(run)))
     if violated:
         result = Paragraph(f"This run violates {listed(violated)}.", tone=Tone.BAD)
@@ -67,7 +69,7 @@ def _hang_first(run: Run) -> list[Violation]:
 def _violations(run: Run) -> Iterator[Block]:
     """A hang explains the most, so its trace is the one told."""
     for position, violation in enumerate(_hang_first(run)):
-        said = Paragraph(f"At {figure(violation.at_ms)} ms: {violation.message}")
+        said = Paragraph(f"At {moment(violation.at_ms)} ms: {violation.message}")
         yield Section(
             f"violated[{violation.property}]", [said if position else Trace(run, violation.property)], Tone.BAD
         )
@@ -80,16 +82,17 @@ def outcome_tally(observed: Mapping[str, Observation]) -> str:
 
 
 def _requests(run: Run, room: Room) -> Section:
-    requests = [request for request in run.scenario.requests if request.id in run.observed]
+    requests = sorted(run.scenario.requests, key=lambda request: request.at_ms)
     if len(requests) > room.rows:
+        most = room.rows if room.roomy else room.rows // 3
         failed = (request for request in requests if run.observed[request.id].outcome is not Outcome.OK)
-        chosen = {request.id: request for request in (*islice(failed, room.rows), *requests[: room.rows])}
-        requests = sorted(islice(chosen.values(), room.rows), key=lambda request: request.at_ms)
+        chosen = {request.id: request for request in (*islice(failed, most), *requests[:most])}
+        requests = sorted(islice(chosen.values(), most), key=lambda request: request.at_ms)
     rows: list[list[Cell | str]] = []
     for request in requests:
         seen = run.observed[request.id]
         outcome = Cell(seen.outcome, OUTCOME_TONES[seen.outcome])
-        timing = map(figure, (seen.start_ms, seen.end_ms, seen.batch_size))
+        timing = (moment(seen.start_ms), moment(seen.end_ms), figure(seen.batch_size))
         rows.append([request.id, request.model, figure(request.at_ms), outcome, *timing])
     headers = ("request", "model", "sent ms", "outcome", "start ms", "end ms", "batch size")
     blocks: list[Block] = [Figure(run), table(headers, rows, (2, 4, 5, 6))]
@@ -102,8 +105,7 @@ def _left_out(count: int) -> Iterator[Block]:
 
 
 def _readings(run: Run, room: Room) -> Section:
-    changes = _changes(run.readings)
-    shown = changes[:: -(-len(changes) // room.rows) or 1]
+    shown = run.readings[:: ceil(len(run.readings) / room.rows) or 1]
     rows = [
         (
             figure(r.at_ms / 1000),
@@ -116,12 +118,6 @@ def _readings(run: Run, room: Room) -> Section:
     headers = ("at s", "query reads", "true wait (us)", "pending")
     blocks: list[Block] = [Code(run.query or ""), Figure(run.readings), table(headers, rows, range(4))]
     return Section("What the query would have read", [*blocks, *_left_out(len(run.readings) - len(rows))])
-
-
-def _changes(readings: Sequence[Reading]) -> list[Reading]:
-    values = [(figure(reading.reported), reading.true_wait_us, reading.pending) for reading in readings]
-    ends = (0, len(readings) - 1)
-    return [reading for index, reading in enumerate(readings) if index in ends or values[index] != values[index - 1]]
 
 
 def replay_outline(report: ReplayReport, room: Room) -> Outline:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from stallproof.reports.blocks import Cell, Table, Tone, Trace
-from stallproof.reports.words import counted, figure, listed
+from stallproof.reports.words import counted, listed, moment
 from stallproof.spec.run import Run, TraceStep, Violation
 from stallproof.spec.scenario import Action
 
@@ -56,6 +57,8 @@ class Story:
         return [index for index, step in enumerate(self.run.trace[:end]) if not step.routine or index == self.marked]
 
     def rows(self, most: int = MOST_ROWS) -> list[Row | Gap]:
+        if self.violation and self.marked is None:
+            return []  # the recorded steps end before it, so they explain nothing
         groups = [[index] for index in self.telling()]
         if len(groups) > most:
             groups = self._joined([index for (index,) in groups])
@@ -75,7 +78,7 @@ class Story:
     def row(self, indices: Sequence[int]) -> Row:
         steps = [self.run.trace[index] for index in indices]
         texts = [step.text for step in steps]
-        if len(steps) > 2 and all(step.action is Action.SEND for step in steps):
+        if len(steps) > 2 and all((step.action, step.model) == (Action.SEND, steps[0].model) for step in steps):
             texts = [f"{texts[0]}, then {len(steps) - 1:,} more"]
         elif len(steps) > 4:
             texts = [*texts[:2], Gap(len(steps) - 3).text, texts[-1]]
@@ -84,29 +87,32 @@ class Story:
     def table(self, rows: Sequence[Row | Gap]) -> Table:
         headers = ["", "step", "ms", "thread", "action"]
         headers += ["idle", "count"] if self.shows_count else ["staged"] if self.shows_heap else []
-        cells = [self._cells(row) for row in rows]
+        cells = [self._cells(row, above) for above, row in pairwise([Gap(0), *rows])]
         cells = [row + [Cell("")] * (len(headers) - len(row)) for row in cells]
         return Table(headers, cells, frozenset({1, 2, 5, 6} if self.shows_count else {1, 2}))
 
-    def _cells(self, row: Row | Gap) -> list[Cell]:
+    def _cells(self, row: Row | Gap, above: Row | Gap) -> list[Cell]:
         if isinstance(row, Gap):
             return [*[Cell("")] * 4, Cell(row.text, Tone.QUIET)]
         step, marked = row.last, self.marked in row.indices
         tone = Tone.BAD if marked else Tone.PLAIN
         margin = LOOP * self.in_loop(row.indices[0]) + MARK * marked
-        cells = [Cell(text, tone) for text in (margin, row.numbers, figure(step.at_ms), step.thread, row.text)]
+        cells = [Cell(text, tone) for text in (margin, row.numbers, moment(step.at_ms), step.thread, row.text)]
         if self.shows_count:
             cells += [Cell(str(step.idle), tone), Cell(str(step.count), Tone.BAD if step.count != step.idle else tone)]
         elif self.shows_heap:
-            cells.append(Cell(staged_text(step), tone))
+            same = isinstance(above, Row) and above.last.staged == step.staged and len(step.staged) > 1 and not marked
+            cells.append(Cell("(same)", Tone.QUIET) if same else Cell(staged_text(step), tone))
         return cells
 
     def verdict(self) -> str | None:
         """What the marked step broke."""
         if self.violation is None:
             return None
-        when = f"At {figure(self.violation.at_ms)} ms" if self.marked is None else f"After step {self.marked + 1}"
-        return f"{when}: {self.violation.message}"
+        if self.marked is not None:
+            return f"After step {self.marked + 1}: {self.violation.message}"
+        recorded = counted(len(self.run.trace), "recorded step")
+        return f"At {moment(self.violation.at_ms)} ms, past the {recorded}: {self.violation.message}"
 
     def loop_note(self) -> str | None:
         if self.loop_from is None:

@@ -50,7 +50,12 @@ def figure(value: float | None) -> str:
         return "NaN"
     if math.isinf(value):
         return "+Inf" if value > 0 else "-Inf"
-    return f"{value:.2f}".rstrip("0").rstrip(".") if abs(value) >= 1 else f"{value:.5g}"
+    return f"{value:.2f}".rstrip("0").rstrip(".") if abs(value) >= 100 else f"{value:.5g}"
+
+
+def moment(ms: float | None) -> str:
+    """Leaves out the microseconds by which the simulator settles ties."""
+    return figure(ms and round(ms, 2))
 
 
 def sentence(text: str) -> str:

@@ -99,9 +99,9 @@ def _pair(point: complex) -> str:
 
 def lock_drawing(graph: LockGraph) -> Drawing:
     """The locks stand in a column, in the order of taking. An arrow that runs up, on the left, breaks it."""
-    names = _lock_order(graph)
+    names, telling = _lock_order(graph)
     row = {name: number for number, name in enumerate(names)}
-    edges = list({(edge.held, edge.taken): edge for edge in graph.edges}.values())
+    edges = list({(edge.held, edge.taken): edge for edge in graph.edges if (edge.held, edge.taken) in telling}.values())
     on_cycle = {(edge.held, edge.taken) for cycle in graph.cycles for edge in cycle_edges(graph, cycle)}
     box = LETTER * max(len(visible(name)) for name in names) + 20
     spans = [row[edge.taken] - row[edge.held] for edge in edges]
@@ -122,10 +122,15 @@ def _reach(span: int) -> float:
     return 12 + 16 * math.pow(abs(span), 0.8)
 
 
-def _lock_order(graph: LockGraph) -> list[str]:
+def _lock_order(graph: LockGraph) -> tuple[list[str], set[tuple[str, str]]]:
+    """The locks in order, and the edges that no chain of others implies."""
     import networkx as nx
 
     # Each cycle's locks stay together, so only its own edges run upwards.
-    condensed = nx.condensation(nx.DiGraph([(edge.held, edge.taken) for edge in graph.edges]))
+    pairs = [(edge.held, edge.taken) for edge in graph.edges]
+    condensed = nx.condensation(nx.DiGraph(pairs))
     members = {group: sorted(condensed.nodes[group]["members"]) for group in condensed}
-    return [name for group in nx.lexicographical_topological_sort(condensed, members.get) for name in members[group]]
+    order = nx.lexicographical_topological_sort(condensed, lambda group: members[group][0])
+    group_of, reduced = condensed.graph["mapping"], nx.transitive_reduction(condensed)
+    telling = {(a, b) for a, b in pairs if group_of[a] == group_of[b] or reduced.has_edge(group_of[a], group_of[b])}
+    return [name for group in order for name in members[group]], telling

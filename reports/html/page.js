@@ -59,7 +59,7 @@ document.addEventListener("keydown", (event) => {
   if (event.altKey || event.ctrlKey || event.metaKey) return;
   let figure = document.activeElement.closest(".trace");
   if (!figure || shownHeight(figure) <= 0) {
-    if (["Home", "End"].includes(event.key) || document.activeElement.matches("div.scroll[tabindex='0']")) return;
+    if (["Home", "End"].includes(event.key) || document.activeElement.matches(".scroll[tabindex='0']")) return;
     const inView = [...steppers.keys()].filter((each) => shownHeight(each) > 0);
     figure = inView.sort((a, b) => shownHeight(b) - shownHeight(a))[0];
   }

@@ -14,7 +14,7 @@ from stallproof.reports.kinds import Report
 from stallproof.reports.outline import outline
 from stallproof.reports.story import Story, staged_text
 from stallproof.reports.waits import wait_graph, wait_text
-from stallproof.reports.words import code_spans, counted, figure, sentence, visible, visible_lines
+from stallproof.reports.words import code_spans, counted, figure, moment, sentence, visible, visible_lines
 from stallproof.spec.catalogue import ENTRIES
 
 PACKAGE = "stallproof.reports.html"
@@ -63,6 +63,7 @@ def _environment() -> Environment:
         code_spans=code_spans,
         counted=counted,
         figure=figure,
+        moment=moment,
         sentence=sentence,
         staged_text=staged_text,
         wait_text=wait_text,

@@ -66,7 +66,6 @@ class Timeline:
     bars: Sequence[Bar]
     model: str  # whose count is plotted
     levels: Sequence[Level]
-    zero_y: float
     left_out: int
     pitch: int  # the width of a column
 
@@ -97,9 +96,9 @@ def timeline(story: Story) -> Timeline:
     model = trace[story.marked or 0].model if trace else ""
     config = story.run.scenario.system.models.get(model)
     plotted = story.shows_count or (story.violation is None and config is not None and config.batching is not None)
-    levels, zero_y = _levels(trace, columns, model, LANE * (len(lanes) + 1)) if plotted and columns else ([], 0.0)
+    levels = _levels(trace, columns, model, LANE * (len(lanes) + 1)) if plotted and columns else []
     bars = list(_executions(story, columns, middles, pitch * len(columns)))
-    return Timeline(lanes, columns, bars, model, levels, zero_y, story.run.steps - len(columns), pitch)
+    return Timeline(lanes, columns, bars, model, levels, story.run.steps - len(columns), pitch)
 
 
 def in_lane_order(threads: Iterable[str]) -> list[str]:
@@ -143,7 +142,7 @@ def _executions(story: Story, columns: Sequence[Column], middles: dict[str, int]
         yield Bar(start, middles[thread], width - start, stuck=thread in stuck)
 
 
-def _levels(trace: Sequence[TraceStep], columns: Sequence[Column], model: str, top: int) -> tuple[list[Level], float]:
+def _levels(trace: Sequence[TraceStep], columns: Sequence[Column], model: str, top: int) -> list[Level]:
     """A step of another model leaves this model's figures as they were."""
     latest = next(step for step in trace if step.model == model)
     wanted, values = {column.index for column in columns}, []
@@ -151,13 +150,14 @@ def _levels(trace: Sequence[TraceStep], columns: Sequence[Column], model: str, t
         latest = step if step.model == model else latest
         if index in wanted:
             values.append((latest.idle, latest.count))
-    lowest, highest = min(0, *map(min, values)), max(1, *map(max, values))
+    # The scale starts at the lowest value, or a loss of 1 in 12 would hardly show. Each value is printed.
+    lowest = min(map(min, values))
+    highest = max(lowest + 1, *map(max, values))
 
     def y_of(value: int) -> float:
         return round(top + PLOT_MARGIN + (PLOT - 2 * PLOT_MARGIN) * (highest - value) / (highest - lowest), 1)
 
-    levels = [
+    return [
         Level(columns[n].x, idle, count, y_of(idle), y_of(count), n == 0 or values[n - 1] != (idle, count))
         for n, (idle, count) in enumerate(values)
     ]
-    return levels, y_of(0)

@@ -39,7 +39,8 @@ def wrapped(text: str, width: int, first_width: int | None = None) -> list[str]:
 
 
 def table_lines(table: Table, width: int) -> Iterator[Line]:
-    columns = table.filled_columns()
+    if not (columns := table.filled_columns()):
+        return
     texts = [[visible(table.headers[c]), *(visible(row[c].text) for row in table.rows)] for c in columns]
     widths = _widths(texts, width - len(GUTTER) * (len(columns) - 1))
     styles = [["dim"] * len(columns), *([STYLES[row[c].tone] for c in columns] for row in table.rows)]

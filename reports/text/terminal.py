@@ -25,8 +25,17 @@ from stallproof.reports.waits import wait_graph
 from stallproof.reports.words import visible
 from stallproof.spec.findings import CheckReport
 
-TWO_SCREENS = 80
-ROOMS = (Room(12, 10, 30, traces=3), Room(12, 10, 30), Room(6, 5, 30), Room(4, 3, 30), Room(2, 2, 30), Room(1, 1, 30))
+TWO_SCREENS = 96
+TALLEST_TRACE = 22
+ROOMS = (
+    Room(12, 10, 30, traces=3),
+    Room(12, 10, 30, traces=1),
+    Room(12, 10, 30),
+    Room(6, 5, 30),
+    Room(4, 3, 30),
+    Room(2, 2, 30),
+    Room(1, 1, 30),
+)
 INDENT = "  "
 NEXT = "Next: "
 PASSAGE_WIDTH = 100
@@ -68,10 +77,11 @@ def blocks_text(blocks: Sequence[Block]) -> str:
 
 def _block(block: Block, width: int) -> Iterator[Line]:
     match block:
-        case Paragraph(text, label, tone):
-            yield from _hanging(f"{visible(label)}: " if label else "", text, width, tone, INDENT if label else "")
+        case Paragraph(text, label, tone, continues):
+            lead = f"{visible(label)}: " if label else ""
+            yield from _hanging(lead, text, width, tone, INDENT if label or continues else "")
         case Code(text):
-            yield from ([(INDENT + visible(line), "cyan")] for line in text.split("\n"))
+            yield from ([(2 * INDENT + visible(line), "cyan")] for line in text.split("\n"))
         case Bullets(items):
             for item in items:
                 yield from _hanging("- ", item, width, Tone.PLAIN, INDENT)
@@ -99,7 +109,11 @@ def _section(section: Section, width: int) -> Iterator[Line]:
 
 
 def _trace(story: Story, width: int) -> Iterator[Line]:
-    yield from table_lines(story.table(story.rows()), width)
+    for most in (20, 14, 12, 10, 8):
+        lines = list(table_lines(story.table(story.rows(most)), width))
+        if len(lines) <= TALLEST_TRACE:
+            break
+    yield from lines
     if note := story.loop_note():
         yield from _hanging(f"{LOOP} ", note, width, Tone.WARN, INDENT)
     if verdict := story.verdict():

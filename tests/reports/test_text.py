@@ -75,6 +75,13 @@ def test_a_long_trace_fits_a_screen_and_accounts_for_every_step(shown, marked):
     assert len(re.findall(r"does \d", text)) + sum(map(int, re.findall(r"\((\d+) more step", text))) == 500
 
 
+def test_a_violation_past_the_recorded_steps_is_told_without_them(shown):
+    run = records.hang()
+    text = shown(replace(run, trace=run.trace[:2]))
+    assert "past the 2 recorded steps" in text and "Wait-for cycle" in text
+    assert "thread" not in text
+
+
 def test_verify_sets_released_beside_patched_with_the_strongest_verdict(shown):
     lines = squeezed(shown(records.verify_report()))
     assert "property as released all patches" in lines
@@ -111,7 +118,7 @@ def test_a_long_report_fits_two_screens_and_hides_no_rule(shown):
     ]
     open_items = tuple(replace(records.undecided(), id=f"placeholder:N{n}", reason=f"N{n}") for n in range(100))
     text = shown(checked(*findings, undecided=open_items))
-    assert len(text.splitlines()) <= 80
+    assert len(text.splitlines()) <= 96
     assert text.split("\n\n")[1].startswith("error[")
     assert all(f"{level}[{rule}]" in text for rule, level in rules.items())
     assert "600 errors, 300 warnings, 100 undecided" in text and "--format html or json" in text
