@@ -134,6 +134,7 @@ class Monitoring:
     autoscalers: list[Autoscaler] = field(default_factory=list)
     monitors: list[Monitor] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     passed_over: int = 0  # queries in files that never name Triton's metrics, counted without parsing
 
     def monitor_for(self, file: str) -> Monitor | None:

@@ -1,7 +1,5 @@
 """Writes the mean wait in a query's own labels, window and unit."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 from stallproof.checks.queries.diagnosis import Use
@@ -18,6 +16,7 @@ from stallproof.checks.queries.syntax import (
     Matcher,
     Number,
     Selector,
+    literal_pattern,
     union,
     walk,
 )
@@ -25,8 +24,7 @@ from stallproof.checks.queries.timing import USUAL_SCRAPES_A_WINDOW, windows_of
 from stallproof.spec.monitoring import QUEUE_SUMMARY_COUNT, QUEUE_SUMMARY_SUM, QUEUE_TIME, SUCCESSES, Consumer
 
 
-def mean_wait(expr: Expr, use: Use, scale: float, worst_model: bool, leave_out: Sequence[str] = ()) -> Expr:
-    """`leave_out` names the ensembles, which a pooled mean must not count."""
+def mean_wait(expr: Expr, use: Use, scale: float, worst_model: bool) -> Expr:
     window = min(windows_of(expr), default=0)
     if window < 2 * use.scrape:
         window = USUAL_SCRAPES_A_WINDOW * use.scrape
@@ -35,8 +33,8 @@ def mean_wait(expr: Expr, use: Use, scale: float, worst_model: bool, leave_out: 
     summary = chosen[0].name == QUEUE_SUMMARY_SUM
     selections = [tuple(m for m in selector.matchers if m.label != NAME) for selector in chosen]
     pools_models = grouping is not None and not grouping.keeps("model") and not worst_model
-    if pools_models and (ensembles := [name for name in leave_out if Labelling(expr).covers("model", name)]):
-        pattern = "|".join(re.sub(r"([.^$*+?()\[\]{}|\\])", r"\\\1", name) for name in ensembles)
+    if pools_models and (ensembles := [name for name in use.ensembles if Labelling(expr).covers("model", name)]):
+        pattern = "|".join(map(literal_pattern, ensembles))
         selections = [(*matchers, Matcher("model", "!~", pattern)) for matchers in selections]
 
     def increase(name: str) -> Expr:

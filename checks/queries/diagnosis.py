@@ -2,31 +2,35 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from stallproof.checks.queries.bench import Bench, Trial
 from stallproof.checks.queries.calibration import Measures, calibrate, level
 from stallproof.checks.queries.labels import Labelling
+from stallproof.checks.queries.records import ON_MARK
 from stallproof.checks.queries.syntax import (
     COMPARISONS,
-    SET_OPERATORS,
     Aggregate,
     Binary,
     Call,
     Expr,
+    Number,
     Subquery,
     UnsupportedError,
     walk,
 )
 from stallproof.checks.queries.timing import USUAL_SCRAPES_A_WINDOW, Timing, windows_of
-from stallproof.checks.queries.traffic import Stream, Traffic
+from stallproof.checks.queries.traffic import HEAVY, Stream, Traffic
 from stallproof.checks.queries.truth import Judge, close
 from stallproof.spec.monitoring import Consumer
 from stallproof.spec.query_rules import QueryRule
 
 ENSEMBLE_WAIT = 0.002  # of its step's
 _BUSY = Stream()
+_SLOWED = Stream(earlier_wait=0.1, note="once waited a tenth of this")
+_RESTARTED = replace(_SLOWED, restarts=True, note=f"restarts; {_SLOWED.note}")
 _BATCHED = (
     Stream(count=2, batch=2, note="2 requests a batch"),
     Stream(items=2, note="2 items a request"),
@@ -43,7 +47,7 @@ class Use:
     as_wait: bool = True
     group_label: str = ""
     sums_pods: bool = False
-    ensembles: Sequence[str] = ()
+    ensembles: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Symptom:
     traffic: Traffic
     bench: Bench
     whole: bool = False  # the fault shows on any traffic, so there is nothing to tell it apart from
+    slight: bool = False  # it weighs pods alike, as an HPA does too
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,7 @@ def crowded(trial: Trial, use: Use) -> bool:
     return use.consumer is Consumer.KEDA and len(trial.result) > 1
 
 
+@lru_cache(maxsize=256)
 def diagnose(expr: Expr, use: Use) -> Diagnosis | None:
     """None for a query that measures something other than the wait."""
     bench = real = Bench(expr, Timing.of(expr, use.scrape))
@@ -103,9 +109,14 @@ def diagnose(expr: Expr, use: Use) -> Diagnosis | None:
 
 def _require_unpaired(bench: Bench, plain: Trial) -> None:
     """An empty result is a fault only where nothing but the pairing of labels can be its cause."""
-    filters = any(isinstance(n, Binary) and n.op in (*COMPARISONS, *SET_OPERATORS) for n in walk(bench.expr))
+    filters = any(isinstance(node, Binary) and _may_filter(node) for node in walk(bench.expr))
     if plain.result or not bench.feeds_every_selector() or (filters and not plain.refusal):
         raise UnsupportedError("it gives no number on steady traffic to one model")
+
+
+def _may_filter(node: Binary) -> bool:
+    positive = node.op in (">", ">=", "!=") and node.right == Number(0)
+    return node.op in (*COMPARISONS, "and", "unless") and not positive and node.matching != ON_MARK
 
 
 def _pairs(labelling: Labelling) -> Iterator[tuple[str, Stream]]:
@@ -136,6 +147,9 @@ class _Trials:
     def of_no_mean(self, measures: Measures) -> Iterator[Symptom]:
         rule = QueryRule.NOT_PER_REQUEST if measures is Measures.TOTAL else QueryRule.WRONG_DENOMINATOR
         yield Symptom(rule, "one busy model", Traffic(), self.bench, whole=True)
+        restart = Traffic((_RESTARTED,))
+        if (level(self.bench, restart) or 0) < 0 < (level(self.bench, Traffic()) or 0):
+            yield Symptom(QueryRule.COUNTER_RESET, "a restart", restart, self.bench, whole=True)
 
     def of_a_mean(self) -> Iterator[Symptom]:
         mixing = self._mixing()
@@ -143,7 +157,7 @@ class _Trials:
         yield from self._few_requests()
         yield from self._denominator()
         yield from self._history()
-        if not mixing:
+        if all(symptom.slight for symptom in mixing):
             yield from self._ensembles()
 
     def _mixing(self) -> list[Symptom]:
@@ -167,11 +181,16 @@ class _Trials:
                     undefined = miss.value is None or math.isnan(miss.value)
                     rule = QueryRule.IDLE_MODEL_NAN if undefined else QueryRule.IDLE_MODEL_DILUTION
                     rule = QueryRule.NO_RESULT if trial.refusal else rule
-                    found.setdefault(rule, Symptom(rule, about, traffic, self.bench))
+                    unequal_pods = kind == "pod" and traffic.streams[0].count != traffic.streams[1].count
+                    slight = unequal_pods and rule is QueryRule.IDLE_MODEL_DILUTION
+                    if rule not in found or found[rule].slight > slight:
+                        found[rule] = Symptom(rule, about, traffic, self.bench, slight=slight)
         return list(found.values())
 
     def _few_requests(self) -> Iterator[Symptom]:
         least = sparse(self.bench)
+        if self.judge.miss(self.bench.run(replace(least, count=HEAVY))):
+            least = replace(least, period=1)  # it misreads bursts of any size, which is another fault
         miss = self.judge.miss(self.bench.run(least))
         if miss is None:
             return
@@ -196,14 +215,12 @@ class _Trials:
         return self._first_miss(QueryRule.WRONG_DENOMINATOR, cases)
 
     def _history(self) -> list[Symptom]:
-        changed = Stream(earlier_wait=0.1, note="waits were a tenth of this long ago")
-        if lifetime := self._first_miss(QueryRule.LIFETIME_MEAN, [("waits that have grown", Traffic((changed,)))]):
+        if lifetime := self._first_miss(QueryRule.LIFETIME_MEAN, [("waits that have grown", Traffic((_SLOWED,)))]):
             return lifetime if self.use.as_wait or self.use.consumer is not Consumer.PANEL else []
-        restarted = replace(changed, restarts=True, note=f"restarts in the window; {changed.note}")
-        cases = [("a restart", Traffic((restarted,)))]
+        cases = [("a restart", Traffic((_RESTARTED,)))]
         both = Traffic((_BUSY, Stream(pod=1)))
         if self.bench.labelling.has_two("pod") and not self.judge.miss(self.bench.run(both)):
-            cases.append(("a restart of one of two pods", Traffic((restarted, replace(changed, pod=1)))))
+            cases.append(("a restart of one of two pods", Traffic((_RESTARTED, replace(_SLOWED, pod=1)))))
         return self._first_miss(QueryRule.COUNTER_RESET, cases)
 
     def _ensembles(self) -> list[Symptom]:

@@ -41,25 +41,29 @@ class _Part:
         return substitute(self.whole, self.written, substitute(self.expanded, self.wait, wait))
 
 
-def examine(case: Case, has_repository: bool) -> Iterator[Finding]:
-    for part in _parts(case):
-        if missing := missing_metrics(part.wait):
-            yield _unknown_metric(case, part, missing[0])
-            continue
-        # With no repository to look at, an ensemble is supposed, unless the query already picks its models.
-        picks = any(
-            m.label == "model" and m.value not in (".*", ".+", "") for s in selectors(part.wait) for m in s.matchers
-        )
-        supposed = not has_repository and not picks
-        diagnosis = diagnose(part.wait, replace(part.use, ensembles=(SOME_ENSEMBLE,)) if supposed else part.use)
-        if diagnosis is None:
-            continue
-        for symptom in diagnosis.symptoms:
-            a_note = supposed and symptom.rule is QueryRule.ENSEMBLE_DILUTION
-            worst = diagnosis.worst_model or a_note
-            cure = mean_wait(part.wait, part.use, diagnosis.judge.scale, worst, part.use.ensembles)
-            finding = _finding(case, part, diagnosis.judge, symptom, [cure])
-            yield replace(finding, level=Level.NOTE if a_note else _level(case, diagnosis, symptom))
+def examine(case: Case, has_repository: bool) -> list[Finding] | None:
+    """None for a query in which nothing stands for the wait."""
+    results = [found for part in _parts(case) if (found := _examine_part(case, part, has_repository)) is not None]
+    return [finding for found in results for finding in found] if results else None
+
+
+def _examine_part(case: Case, part: _Part, has_repository: bool) -> list[Finding] | None:
+    if missing := missing_metrics(part.wait):
+        return [_unknown_metric(case, part, missing[0])]
+    # With no repository to look at, an ensemble is supposed, unless the query already picks its models.
+    on_models = (m for selector in selectors(part.wait) for m in selector.matchers if m.label == "model")
+    supposed = not has_repository and all(matcher.value in (".*", ".+", "") for matcher in on_models)
+    diagnosis = diagnose(part.wait, replace(part.use, ensembles=(SOME_ENSEMBLE,)) if supposed else part.use)
+    if diagnosis is None:
+        return None
+    findings = []
+    for symptom in diagnosis.symptoms:
+        unconfirmed = supposed and symptom.rule is QueryRule.ENSEMBLE_DILUTION
+        cure = mean_wait(part.wait, part.use, diagnosis.judge.scale, diagnosis.worst_model or unconfirmed)
+        gravity = Level.NOTE if unconfirmed or symptom.slight else _level(case, diagnosis, symptom)
+        cause = wording.SUPPOSED_ENSEMBLE if unconfirmed else ""
+        findings.append(_finding(case, part, diagnosis.judge, symptom, [cure], gravity, cause))
+    return findings
 
 
 def _parts(case: Case) -> Iterator[_Part]:
@@ -74,6 +78,8 @@ def _parts(case: Case) -> Iterator[_Part]:
         expanded = case.records.expand(outer.expr)
         for inner in dict.fromkeys(sides_of(expanded, touches, alert=False)):
             use = replace(case.use, as_wait=case.use.as_wait and outer.as_wait and inner.as_wait)
+            if (outer.expr, inner.expr) != (whole, expanded):  # an autoscaler never sees this part's series
+                use = replace(use, consumer=Consumer.ALERT, group_label="", sums_pods=False)
             yield _Part(whole, outer.expr, expanded, unadorned(inner.expr), use)
 
 
@@ -94,7 +100,7 @@ def _unknown_metric(case: Case, part: _Part, name: str) -> Finding:
     unit = next((scale for suffix, scale in _UNIT_SUFFIXES.items() if stem.endswith(suffix)), 1.0)
     scale = written_scale(renamed) * (unit if meant(name) == QUEUE_TIME else 1)
     scale = float(f"{scale:.5g}")
-    cures = [mean_wait(renamed, part.use, scale, False, part.use.ensembles)] if queue_selectors(renamed) else []
+    cures = [mean_wait(renamed, part.use, scale, worst_model=False)] if queue_selectors(renamed) else []
     # Its functions may be beyond the evaluator, but whatever they are they get no series.
     missing = next(replace(s, window=None) for s in selectors(part.wait) if s.name == name)
     timing, labelling = Timing.of(renamed, part.use.scrape), Labelling(renamed)
@@ -104,13 +110,14 @@ def _unknown_metric(case: Case, part: _Part, name: str) -> Finding:
     except UnsupportedError:
         bench = Bench(missing, timing, labelling)
     symptom = Symptom(QueryRule.UNKNOWN_METRIC, "one busy model", Traffic(), bench, whole=True)
-    cause = f"Triton exports no {name}, and no rule in these files records it. The nearest name is {meant(name)}."
-    finding = _finding(case, part, Judge(scale, part.use.group_label), symptom, [renamed] * (unit == 1) + cures, cause)
-    return replace(finding, level=Level.ERROR if case.query.consumer.scales else Level.WARNING)
+    cause = wording.unknown(name)
+    gravity = Level.ERROR if case.query.consumer.scales else Level.WARNING
+    cures = [renamed, *cures] if unit == 1 else cures
+    return _finding(case, part, Judge(scale, part.use.group_label), symptom, cures, gravity, cause)
 
 
 def _finding(
-    case: Case, part: _Part, judge: Judge, symptom: Symptom, cures: Sequence[Expr], cause: str = ""
+    case: Case, part: _Part, judge: Judge, symptom: Symptom, cures: Sequence[Expr], gravity: Level, cause: str
 ) -> Finding:
     query, template = case.query, case.template
     cure = next((cure for cure in cures if _passes(cure, part.use)), None)
@@ -120,7 +127,7 @@ def _finding(
     shown = Exhibit(text, part.use, judge, target, cure).counterexample(symptom)
     return Finding(
         symptom.rule.value,
-        Level.WARNING,
+        gravity,
         tuple(flow.model for flow in shown.traffic if flow.model in part.use.ensembles),
         query.file,
         query.line,

@@ -18,10 +18,11 @@ class QueryResults:
 
 def check_queries(monitoring: Monitoring, ensembles: Sequence[str], has_repository: bool) -> QueryResults:
     found = len(monitoring.queries) + len(monitoring.adapter_rules) + monitoring.passed_over
+    warnings = tuple(monitoring.warnings)
     if not (monitoring.queries or monitoring.adapter_rules or monitoring.unread):
-        return QueryResults(queries=found)
+        return QueryResults(warnings=warnings, queries=found)
     from stallproof.checks.queries.review import Review  # with it comes the PromQL parser
 
     review = Review(monitoring, tuple(ensembles), has_repository)
     review.run()
-    return QueryResults(review.findings(), review.undecided(), tuple(review.warnings), tuple(review.notes), found)
+    return QueryResults(review.findings(), review.undecided(), warnings, tuple(review.notes), found)

@@ -23,6 +23,7 @@ from stallproof.checks.queries.syntax import (
     UnsupportedError,
     children,
     is_scalar,
+    literal_pattern,
     map_children,
     map_selectors,
     union,
@@ -35,6 +36,7 @@ MAX_NODES = 2000
 MAX_CHAIN = 20
 MAX_STEPS = 120  # of a window over a recorded series
 _MARK = "matched"
+ON_MARK = Grouping((_MARK,))
 
 
 class Records:
@@ -131,10 +133,10 @@ def _matching(expr: Expr, matcher: Matcher) -> Expr:
         case _ if _passes(expr, label):
             return map_children(expr, lambda child: _matching(child, matcher))
     # PromQL has no matcher on an expression, so mark the series that match and pair them with the mark.
-    pattern = matcher.value if "~" in matcher.op else "".join(c if c.isalnum() else f"[{c}]" for c in matcher.value)
+    pattern = matcher.value if "~" in matcher.op else literal_pattern(matcher.value)
     marked = _labelled(expr, _MARK, "yes", label, pattern)
     mark = _labelled(Call("vector", (Number(1),)), _MARK, "yes")
-    return _labelled(Binary("and" if matcher.positive else "unless", marked, mark, Grouping((_MARK,))), _MARK, "")
+    return _labelled(Binary("and" if matcher.positive else "unless", marked, mark, ON_MARK), _MARK, "")
 
 
 def _passes(expr: Expr, label: str) -> bool:

@@ -7,8 +7,8 @@ from pathlib import PurePath
 from stallproof.checks.queries.adapter import adapter_cases
 from stallproof.checks.queries.cases import Case, undecided, unjudged, unrendered
 from stallproof.checks.queries.diagnosis import Use
+from stallproof.checks.queries.discovery import pinned, undiscovered
 from stallproof.checks.queries.examination import examine
-from stallproof.checks.queries.namespaces import pinned
 from stallproof.checks.queries.records import Records
 from stallproof.checks.queries.syntax import UnsupportedError, duration
 from stallproof.checks.queries.templates import Template, grafana_template
@@ -23,7 +23,6 @@ class Review:
         self._undecided: list[Undecided] = []
         self._folders: dict[PurePath, tuple[int, Records, str]] = {}
         self._read: set[tuple[str, int]] = set()  # the places of the recording rules that another query reads
-        self.warnings: list[str] = []
         self.notes: dict[str, None] = {}
 
     def run(self) -> None:
@@ -74,10 +73,13 @@ class Review:
             return
         try:
             use = Use(Consumer.ADAPTER, scrape, ensembles=self._ensembles)
+            if misnamed := undiscovered(rule, records, use):
+                self._findings.append(misnamed)
+                return
             for case in adapter_cases(rule, self._monitoring, records, use):
                 self._note_reads(case)
-                self._examine(case)
-                self._findings += pinned(rule, case, self._monitoring)
+                if self._examine(case):
+                    self._findings += pinned(rule, case, self._monitoring)
         except UnsupportedError as error:
             self._undecided.append(unjudged(whole, str(error)))
 
@@ -93,34 +95,33 @@ class Review:
             self._undecided.append(unrendered(template.file, template.line))
         return template is not None
 
-    def _examine(self, case: Case) -> None:
+    def _examine(self, case: Case) -> bool:
+        """Whether the query was judged as a wait."""
         if self._is_unrendered(case.query, case.records):
-            return
-        self.notes[self._setting(case.query.file)[2]] = None
+            return False
         try:
-            for finding in examine(case, self._has_repository):
-                self._findings.append(finding)
+            findings = examine(case, self._has_repository)
         except UnsupportedError as error:
             self._undecided.append(unjudged(case.query, str(error)))
+            return False
+        if findings is not None:
+            self._findings += findings
+            self.notes[self._setting(case.query.file)[2]] = None
+        return findings is not None
 
     def findings(self) -> tuple[Finding, ...]:
-        """Each once, with a subject of its own, and all the notes as one."""
+        """Each once and with a subject of its own. The notes of one rule are one."""
         seen: Counter[tuple[str, str, str]] = Counter()
         found: list[Finding] = []
-        notes: list[Finding] = []
+        notes: dict[str, list[Finding]] = {}
         for finding in {(f.rule, f.file, f.line, f.message): f for f in self._findings}.values():
             key = finding.rule, finding.file, finding.subject
             seen[key] += 1
             numbered = replace(finding, subject=f"{finding.subject} #{seen[key]}") if seen[key] > 1 else finding
-            (notes if finding.level is Level.NOTE else found).append(numbered)
-        if notes:
-            lines = [
-                notes[0].message,
-                "This matters only if the server has an ensemble: check the model repository alongside.",
-            ]
-            if others := ", ".join(f"{note.file}:{note.line}" for note in notes[1:]):
-                lines.append(f"The same goes for {others}.")
-            found.append(replace(notes[0], message="\n".join(lines)))
+            (notes.setdefault(finding.rule, []) if finding.level is Level.NOTE else found).append(numbered)
+        for first, *others in notes.values():
+            places = ", ".join(f"{note.file}:{note.line}" for note in others)
+            found.append(replace(first, message=f"{first.message}\nThe same goes for {places}.") if others else first)
         return tuple(found)
 
     def undecided(self) -> tuple[Undecided, ...]:

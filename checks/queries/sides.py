@@ -1,6 +1,5 @@
 """Finds the part of a query that stands for the wait: the side of a threshold, without rounding or a cap."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -19,11 +18,10 @@ class Side:
 
 
 def sides_of(expr: Expr, touches: Touches, alert: bool) -> list[Side]:
-    if not touches(expr):
+    if not touches(expr) or (isinstance(expr, Call) and expr.function in ("absent", "absent_over_time")):
         return []
     if isinstance(expr, Binary) and alert and expr.op in ("and", "or", "unless"):
-        left, right = sides_of(expr.left, touches, alert), sides_of(expr.right, touches, alert)
-        return left + right
+        return sides_of(expr.left, touches, alert) + sides_of(expr.right, touches, alert)
     if isinstance(expr, Binary) and expr.op in COMPARISONS and (alert or _is_threshold(expr, touches)):
         return _compared(expr, touches)
     if any(_is_threshold(node, touches) for node in walk(expr)):
@@ -42,11 +40,11 @@ def _compared(comparison: Binary, touches: Touches) -> list[Side]:
 
 
 def _is_threshold(expr: Expr, touches: Touches) -> bool:
-    """`wait > 0` and `wait < Inf` only guard against a division by zero."""
+    """Whether it keeps the long waits. `wait > 0` and `wait < 1e12` only guard against a division by zero."""
     if not isinstance(expr, Binary) or expr.op not in (">", ">=", "<", "<="):
         return False
-    pairs = ((expr.left, constant(expr.right)), (expr.right, constant(expr.left)))
-    return any(limit is not None and 0 < limit < math.inf and touches(side) for side, limit in pairs)
+    greater, lesser = (expr.left, expr.right) if ">" in expr.op else (expr.right, expr.left)
+    return (constant(lesser) or 0) > 0 and touches(greater)
 
 
 def unadorned(expr: Expr) -> Expr:

@@ -28,6 +28,10 @@ def regex(pattern: str) -> re.Pattern[str]:
         raise UnsupportedError(f"the evaluator does not support the regular expression {pattern!r}") from None
 
 
+def literal_pattern(text: str) -> str:
+    return re.sub(r"[.^$*+?()\[\]{}|\\]", r"\\\g<0>", text)
+
+
 @dataclass(frozen=True)
 class Matcher:
     label: str

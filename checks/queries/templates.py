@@ -44,6 +44,8 @@ class Template:
             if _PLACEHOLDER.search(found[1]):
                 labels = ", ".join(label.strip() for label in self.fill(found[1]).split(","))
                 spellings[f"by ({labels})"] = f"by ({found[1].strip()})"
+        if ".Series" in self.values and ".Series" in original:
+            spellings[self.values[".Series"] + "{"] = "<<.Series>>{"
         for text, spelling in spellings.items():
             printed = printed.replace(text, spelling)
         return printed

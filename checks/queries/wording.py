@@ -4,6 +4,7 @@ import math
 
 from stallproof.checks.queries.cases import Case
 from stallproof.checks.queries.diagnosis import Symptom
+from stallproof.checks.queries.metrics import meant
 from stallproof.checks.queries.syntax import duration
 from stallproof.spec.monitoring import PENDING, SUCCESSES, Consumer
 from stallproof.spec.query_rules import QueryRule
@@ -22,6 +23,10 @@ _CAUSES = {
     QueryRule.ENSEMBLE_DILUTION: "An ensemble's requests count in the mean, but they wait in its steps' queues.",
     QueryRule.NO_RESULT: "The labels on the two sides of an operator do not pair up.",
 }
+SUPPOSED_ENSEMBLE = (
+    f"{_CAUSES[QueryRule.ENSEMBLE_DILUTION]} If the server has no ensemble, nothing is wrong: "
+    "check its model repository alongside to settle that."
+)
 _KEYS = {Consumer.ADAPTER: "metricsQuery", Consumer.EXTERNAL: "metricsQuery", Consumer.KEDA: "query"}
 
 
@@ -38,6 +43,10 @@ def message(case: Case, symptom: Symptom, shown: QueryCounterexample, cause: str
     return "\n".join(lines)
 
 
+def unknown(name: str) -> str:
+    return f"Triton exports no {name}, and no rule in these files records it. The nearest name is {meant(name)}."
+
+
 def _reads(shown: QueryCounterexample) -> str:
     if not shown.reported:
         return "gives nothing"
@@ -49,6 +58,8 @@ def _cause(case: Case, symptom: Symptom) -> str:
     use, trial = case.use, symptom.bench.run(symptom.traffic)
     if trial.refusal:
         return f"Prometheus refuses the query: {trial.refusal}."
+    if symptom.slight:
+        return "It weighs pods alike, as an HPA does, which is right for as long as they get like traffic."
     match symptom.rule:
         case QueryRule.WINDOW_TOO_SHORT:
             window, scrape = symptom.bench.timing.window, use.scrape

@@ -9,7 +9,7 @@ from stallproof.spec.monitoring import Consumer, Query, Variable
 
 # Undivided queue time is a signal in its own right: per second, it is the mean length of the queue.
 _OTHER_QUANTITY = re.compile(
-    r"per sec|/ ?s(ec)?\b|\brate\b|depth|length|size|concurren|little|occupan|backlog|pressure|saturat|\bload\b"
+    r"per sec|/ ?s(ec)?\b|\brate\b|depth|length|size|concurren|little|occupan|backlog|pressure|saturat|queue load"
     r"|requests (in|waiting)|(queued|waiting) requests|cumulative|accumulated|total|since|lifetime",
     re.IGNORECASE,
 )

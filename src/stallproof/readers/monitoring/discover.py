@@ -67,12 +67,18 @@ class _Reader:
 
     def _text(self, path: Path) -> str:
         try:
-            if path not in self._named and path.stat().st_size > MAX_FILE_BYTES and not _names_triton(path):
+            if (
+                path not in self._named
+                and path.is_file()
+                and path.stat().st_size > MAX_FILE_BYTES
+                and not _names_triton(path)
+            ):
                 return ""  # a tokenizer or a data set
             data = read_bytes(path)
         except (InputError, OSError) as error:
             if path in self._named or isinstance(error, LimitError):
                 raise
+            self._found.warnings.append(f"Not searched for queries: {error}")
             return ""
         return data.decode(marked_encoding(data) or "utf-8", errors="replace")
 

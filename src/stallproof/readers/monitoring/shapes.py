@@ -9,14 +9,16 @@ from stallproof.readers.monitoring.documents import Scalar, load, mapping, text
 from stallproof.spec.errors import InputError, LimitError
 from stallproof.spec.monitoring import Consumer, Monitoring, Query, Unread
 
-QUEUE_WORDS = re.compile(r"^[^#\n]*nv_inference_\w{0,40}queue", re.MULTILINE)
+QUEUE_WORDS = re.compile(r"^(?![ \t]*#).*nv_inference_\w{0,40}queue", re.MULTILINE)
 # A key whose value is a query. Text that has one is a document, even inside a ConfigMap's string.
 QUERY_KEY = re.compile(
     r"""(?:expr|metricsQuery)(?::\s|\\?":\s*\\?")|type"?:\s*["']?prometheus\b["']?\s*$""", re.MULTILINE
 )
 # Alert annotations and panel legends have double braces too, but never these words.
 HELM_ACTION = re.compile(r"\{\{[^{}\n]{0,200}(?:\.(?:Values|Release|Chart|Files)\b|\b(?:include|toYaml|tpl) )")
-_MEAN_IN_NAME = re.compile("mean|avg|average|per_req", re.IGNORECASE)
+_MEAN_IN_NAME = re.compile(
+    "mean|per_req|^(?!.*(?:rate|increase|sum|total)).*(?:avg|average|wait|latency)", re.IGNORECASE
+)
 _MAX_EMBEDDING = 3
 
 

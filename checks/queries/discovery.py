@@ -1,24 +1,50 @@
-"""Adapter rules that work only in the namespaces that they name."""
+"""Adapter rules that find no series: in some namespaces, or at all."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stallproof.checks.queries.adapter import readers_of
+from stallproof.checks.queries.adapter import discovery, readers_of
 from stallproof.checks.queries.bench import Bench
 from stallproof.checks.queries.calibration import unit_name, written_scale
 from stallproof.checks.queries.cases import Case
 from stallproof.checks.queries.counterexamples import flows
+from stallproof.checks.queries.diagnosis import Use
+from stallproof.checks.queries.metrics import is_unknown, meant
 from stallproof.checks.queries.promtool import promtool_test
+from stallproof.checks.queries.records import Records
 from stallproof.checks.queries.replicas import replicas_for
 from stallproof.checks.queries.syntax import Expr, Matcher, Selector, map_selectors, selectors
 from stallproof.checks.queries.timing import Timing
 from stallproof.checks.queries.traffic import USUAL_WAIT_US, Stream, Traffic
+from stallproof.checks.queries.wording import unknown
 from stallproof.spec.findings import Finding, Level
-from stallproof.spec.monitoring import AdapterRule, Monitoring
+from stallproof.spec.monitoring import AdapterRule, Consumer, Monitoring, Target
 from stallproof.spec.query_rules import QueryRule
 from stallproof.spec.traffic import QueryCounterexample
 
 _ANY_NAMESPACE = "elsewhere"
+
+
+def undiscovered(rule: AdapterRule, records: Records, use: Use) -> Finding | None:
+    """A `seriesQuery` for a name that does not exist."""
+    selector = discovery(rule)
+    if not is_unknown(selector.name) or selector.name in records.rules:
+        return None
+    name = rule.name_as or selector.name
+    corrected = replace(selector, name=meant(selector.name))
+    bench = Bench(corrected, Timing.of(corrected, use.scrape))
+    shown = _not_found(selector, bench, Traffic(count=1), "one busy model", 1, None)
+    return Finding(
+        QueryRule.UNKNOWN_METRIC.value,
+        Level.ERROR,
+        (),
+        rule.file,
+        rule.series_line,
+        f"The adapter never discovers {name}, so its HPA never scales.\n{unknown(selector.name)}",
+        f"Replace seriesQuery with the following, and use that name in the rest of the rule:\n  {corrected}",
+        replace(shown, corrected=str(corrected)),
+        subject=f"{name} seriesQuery",
+    )
 
 
 def pinned(rule: AdapterRule, case: Case, monitoring: Monitoring) -> Iterator[Finding]:
@@ -78,10 +104,16 @@ def _elsewhere(selector: Selector, label: str, namespace: str, case: Case) -> Qu
     bench = Bench(expr, Timing.of(expr, case.use.scrape))
     scale = written_scale(case.records.expand(case.template.parse(case.query.text)))
     target = case.query.target
-    true = 2 * target.value if target else USUAL_WAIT_US * scale
     stream = Stream(labels=((label, namespace),))
-    trial = bench.run(Traffic((stream,), count=1, wait_us=true / scale))
-    about = f"Triton in the namespace {namespace}"
+    traffic = Traffic((stream,), count=1, wait_us=2 * target.value / scale if target else USUAL_WAIT_US)
+    return _not_found(expr, bench, traffic, f"Triton in the namespace {namespace}", scale, target)
+
+
+def _not_found(
+    expr: Expr, bench: Bench, traffic: Traffic, about: str, scale: float, target: Target | None
+) -> QueryCounterexample:
+    trial, true = bench.running(expr).run(traffic), traffic.wait_us * scale
+    series, found = bench.series(trial.sources), f"count({expr}) > bool 0"
     return QueryCounterexample(
         query=str(expr),
         about=about,
@@ -90,8 +122,6 @@ def _elsewhere(selector: Selector, label: str, namespace: str, case: Case) -> Qu
         unit=unit_name(scale),
         true_wait=true,
         reported=tuple(trial.result.values()),
-        replicas=replicas_for(target, case.use.consumer, "", trial.result, true, pods=1) if target else None,
-        promtool_test=promtool_test(
-            f"With {about}, a series is found.", bench.series(trial.sources), bench.timing, f"count({expr}) > bool 0"
-        ),
+        replicas=replicas_for(target, Consumer.ADAPTER, "", trial.result, true, pods=1) if target else None,
+        promtool_test=promtool_test(f"With {about}, a series is found.", series, bench.timing, found),
     )
