@@ -102,10 +102,11 @@ def _findings(report: CheckReport, room: Room) -> Iterator[Block]:
     for position in sorted(whole):
         first = groups[position][0]
         owed = first.rule not in shown and (room.roomy or first.level.at_least(report.fail_on))
-        spare_traces -= not owed and first.counterexample is not None
+        wanted = first.counterexample is not None and (room.roomy or first.level is not Level.NOTE)
+        spare_traces -= wanted and not owed
         told_for = told_fixes.setdefault((first.file, first.line, first.fix), first.rule)
         fix = first.fix if room.roomy or told_for == first.rule else f"As for {told_for}, above."
-        yield _finding(groups[position], fix, room, with_evidence=owed or spare_traces >= 0)
+        yield _finding(groups[position], fix, room, with_evidence=owed or (wanted and spare_traces >= 0))
         shown.add(first.rule)
     rest = [group for position, group in enumerate(groups) if position not in whole]
     for alike in _grouped((finding for group in rest for finding in group), lambda f: (f.level, f.rule)):
@@ -201,4 +202,4 @@ def _next_steps(report: CheckReport) -> Iterator[str]:
             yield f"Nothing here fails the check; --fail-on {gravest.level} would."
         yield f"`stallproof explain {gravest.rule}` says more."
     elif not report.undecided:
-        yield "Nothing to fix. If your server is not as assumed, give --server-args, --gpus or --triton-version."
+        yield "Nothing to fix, if your deployment is as assumed above."

@@ -20,7 +20,7 @@ from stallproof.reports.blocks import (
 from stallproof.reports.kinds import Report
 from stallproof.reports.outline import outline
 from stallproof.reports.story import LOOP, MARK, Story
-from stallproof.reports.text.layout import STYLES, Line, table_lines, wrapped
+from stallproof.reports.text.layout import STYLES, Line, table_lines, with_short_names, wrapped
 from stallproof.reports.waits import wait_graph
 from stallproof.reports.words import visible
 from stallproof.spec.findings import CheckReport
@@ -110,7 +110,8 @@ def _section(section: Section, width: int) -> Iterator[Line]:
 
 def _trace(story: Story, width: int) -> Iterator[Line]:
     for most in (20, 14, 12, 10, 8):
-        lines = list(table_lines(story.table(story.rows(most)), width))
+        steps = with_short_names(story.table(story.rows(most)), story.run.scenario.system.models, width // 4)
+        lines = list(table_lines(steps, width))
         if len(lines) <= TALLEST_TRACE:
             break
     yield from lines

@@ -59,6 +59,12 @@ def test_a_call_cycle_shows_neither_count_nor_heap(shown):
     assert "step ms thread action" in squeezed(shown(records.hang()))
 
 
+def test_a_long_name_is_shortened_in_a_trace_alone(shown):
+    text = shown(records.leak("a_long_name_for_the_postprocessing_model_v2"))
+    assert "a_long_n..model_v2/batcher" in text and "a_long_name_for_the_postprocessing_model_v2" in text
+    assert max(map(len, text.split("\n\n")[1].splitlines())) <= 80
+
+
 def test_a_lasso_shows_its_loop(shown):
     lines = squeezed(shown(records.lasso()))
     assert [line.split()[1] for line in lines if line.startswith("|")] == ["2", "3", "Steps"]
