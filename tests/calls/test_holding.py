@@ -26,6 +26,8 @@ def only_call(code):
         ('for reply in build("a").exec(decoupled=True):\n    pass', True, False),
         ('batch = np.concatenate(given)\nbuild("a", [pb_utils.Tensor("IN", batch.astype(float))]).exec()', True, True),
         ('np.concatenate([call("a") for r in requests])', True, False),
+        ('rows = [r.inputs() for r in requests]\ncall("a")', True, True),
+        ('rows = [r.inputs() for r in requests]\nfor r, row in zip(requests, rows):\n    call("a")', True, False),
         (THREAD, False, True),
         (THREAD + "thread.join()", True, False),
         (THREAD + "thread.join(timeout=1)", None, False),

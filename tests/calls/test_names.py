@@ -32,7 +32,8 @@ IN_EXECUTE = [
     ('call({"x": "a", "y": "b"}.get(given, "c"))', {"a", "b", "c"}),
     ('call({"x": {"model": "a", "out": "X"}, "y": {"model": "b", "out": "Y"}}[given]["model"])', {"a", "b"}),
     ('call({"x": "a"}.get(given, given))', {"a", None}),
-    ('name, table = "a", {"a": "b", "b": "c", "c": None}\nwhile name:\n    call(name)\n    name = table[name]', {*"abc"}),
+    ('name, table = "a", {"a": "b", "b": "c", "c": None}\nwhile name:\n    call(name)\n    name = table[name]',
+     {*"abc"}),
     ('names = ["a"]\nif given:\n    names.append("b")\nfor name in names:\n    call(name)', {"a", "b"}),
     ('names = ["a"]\nnames += ["b"]\nnames.remove("a")\nfor name in names:\n    call(name)', {"b"}),
     ('groups = {}\nfor r in requests:\n    groups.setdefault("a" if r else "b", []).append(r)\n'
@@ -80,19 +81,24 @@ FROM_CONFIG = [
     ('self.names = [config["parameters"].get("gone", {"string_value": "small"})["string_value"]]', {"small"}),
     ('self.names = [config["parameters"]["blank"]["string_value"] or "small"]', {"small"}),
     ('p = {k: v["string_value"] for k, v in config["parameters"].items()}\nself.names = [p.get("llm", "x")]', {"big"}),
-    ('p = config["parameters"]\nfor k, v in p.items():\n    p[k] = v["string_value"]\nself.names = [p["llm"]]', {"big"}),
+    ('p = config["parameters"]\nfor k, v in p.items():\n    p[k] = v["string_value"]\nself.names = [p["llm"]]',
+     {"big"}),
     ('p = {"llm": "x"}\nfor k in config["parameters"]:\n    p[k] = config["parameters"][k]["string_value"]\n'
      'self.names = [p["llm"]]', {"big"}),
-    ('for k, v in config["parameters"].items():\n    setattr(self, k, v["string_value"])\nself.names = [self.llm]', {"big"}),
+    ('for k, v in config["parameters"].items():\n    setattr(self, k, v["string_value"])\nself.names = [self.llm]',
+     {"big"}),
     ('for item in config["parameters"].items():\n    k, v = item\n    if k == "llm":\n'
      '        self.names = [v["string_value"]]', {"big"}),
     ('self.names = ["x"]\nif "llm" in config["parameters"]:\n    self.names = ["y"]', {"y"}),
     ('self.names = [n.strip() for n in config["parameters"]["heads"]["string_value"].split(",")]', {"a", "b"}),
     ('self.names = json.loads(config["parameters"]["routes"]["string_value"]).values()', {"a", "b"}),
     ('self.names = [f"s{i}" for i in range(int(config["parameters"]["n"]["string_value"]))]', {"s0", "s1"}),
-    ('on = config["parameters"]["on"]["string_value"].lower() in ("true", "1")\nself.names = ["a"] if on else []', set()),
-    ('try:\n    self.names = [config["parameters"]["llm"]["string_value"]]\nexcept KeyError:\n    self.names = ["x"]', {"big"}),
-    ('try:\n    self.names = [config["parameters"]["gone"]["string_value"]]\nexcept Exception:\n    self.names = ["x"]', {"x"}),
+    ('on = config["parameters"]["on"]["string_value"].lower() in ("true", "1")\nself.names = ["a"] if on else []',
+     set()),
+    ('try:\n    self.names = [config["parameters"]["llm"]["string_value"]]\nexcept KeyError:\n    self.names = ["x"]',
+     {"big"}),
+    ('try:\n    self.names = [config["parameters"]["gone"]["string_value"]]\nexcept Exception:\n    self.names = ["x"]',
+     {"x"}),
     ('self.names = [config["parameters"]["gone"]["string_value"]]', {None}),
     ('self.names = [args["model_name"] + "_core", config["name"].replace("m", "n")]', {"m_core", "n"}),
     ('self.names = [args["model_instance_name"]]', {None}),
@@ -185,7 +191,7 @@ OBJECTS = {
         {"a"},
     ),
     "script part": ('if __name__ == "__main__":\n    call("a")', "pass", set()),
-    "found by name": ('def step_a():\n    pb_utils.InferenceRequest(model_name="a").exec()', "globals()[given]()", {None}),
+    "by name": ('def step_a():\n    pb_utils.InferenceRequest(model_name="a").exec()', "globals()[given]()", {None}),
 }  # fmt: skip
 
 

@@ -1,11 +1,13 @@
 """Lists, queues and dictionaries: reading, writing and going through them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 
 from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.tasks import Task
 from stallproof.readers.calls.values import (
     ABSENT,
+    AN_INCOMING_REQUEST,
     CONTENT,
     EMPTY,
     MAX_POSSIBILITIES,
@@ -58,6 +60,17 @@ def _iterate(m: Machine, atom: Atom) -> Items:
             return iterate(m, inner)
         m.exposed[atom] = None
     return Items((derived((atom,)),), exact=False)
+
+
+@contextmanager
+def looping(m: Machine, items: Items) -> Iterator[None]:
+    """Keeps track of whether the code is at work on one incoming request or on the whole batch."""
+    atoms = join(items.values)
+    paired = [part for atom in atoms if isinstance(atom, Listing) for part in join(items_of(atom).values)]
+    over_requests = any(atom is AN_INCOMING_REQUEST for atom in (*atoms, *paired))
+    m.past_requests &= not over_requests
+    yield
+    m.past_requests |= over_requests
 
 
 def any_item(items: Items) -> Value:

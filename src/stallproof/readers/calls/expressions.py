@@ -7,6 +7,7 @@ from functools import partial
 
 from stallproof.readers.calls import concurrency, containers, imports, library, objects, text
 from stallproof.readers.calls.containers import any_item, iterate
+from stallproof.readers.calls.escaping import escape
 from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.values import (
     CONTENT,
@@ -120,7 +121,7 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
             elif not isinstance(key, str) and isinstance(owner, Dictionary | Listing):
                 containers.set_item(m, owner, key, value)
             else:
-                library.escape(m, value)
+                escape(m, value)
             return NONE
 
         m.each(owners, store)
@@ -243,11 +244,12 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorE
             return branch(m, m.evaluate(tests[0]), partial(produce, clauses, tests[1:]), tuple)
         if clauses:
             items = iterate(m, m.evaluate(clauses[0].iter))
-            for item in items.values or ([] if items.exact else [UNKNOWN]):
-                assign(m, clauses[0].target, item)
-                turn = partial(produce, clauses[1:], clauses[0].ifs)
-                turn() if items.exact else m.maybe(turn)
-                m.clock += 1
+            turn = partial(produce, clauses[1:], clauses[0].ifs)
+            with containers.looping(m, items):
+                for item in items.values or ([] if items.exact else [UNKNOWN]):
+                    assign(m, clauses[0].target, item)
+                    (turn if items.exact else partial(m.maybe, turn))()
+                    m.clock += 1
         elif isinstance(node, ast.DictComp):
             assert isinstance(made, Dictionary)
             containers.set_item(m, made, m.evaluate(node.key), m.evaluate(node.value))

@@ -1,6 +1,7 @@
 """Memory whose writes can be taken back, so that each branch of the source runs from the same state."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from stallproof.readers.calls.values import (
@@ -26,6 +27,7 @@ _EXISTS = "<exists>"
 class Heap:
     def __init__(self) -> None:
         self._trail: list[tuple[Table, Hashable, Value | None]] = []
+        self._watchers: list[dict[Cell, dict[Value, None]]] = []
 
     def mark(self) -> int:
         return len(self._trail)
@@ -33,6 +35,18 @@ class Heap:
     def store(self, table: Table, key: Hashable, value: Value) -> None:
         self._trail.append((table, key, table.cells.get(key)))
         table.cells[key] = value
+        for written in self._watchers:
+            written.setdefault((table, key), {})[value] = None
+
+    @contextmanager
+    def watching(self) -> Iterator[Changes]:
+        """Gives, once it ends, all that each cell was set to meanwhile, even if that was taken back or overwritten."""
+        ever: Changes = {}
+        self._watchers.append({})
+        try:
+            yield ever
+        finally:
+            ever.update((cell, join(values)) for cell, values in self._watchers.pop().items())
 
     def new(self, table: AnyTable) -> AnyTable:
         self.store(table, _EXISTS, NONE)

@@ -5,10 +5,12 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 
 from stallproof.readers.calls import concurrency, expressions, imports, library, objects, statements, text
+from stallproof.readers.calls.escaping import call_unseen
 from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.sources import SENDING_WORDS, mentions, python_files, request_lines
 from stallproof.readers.calls.tasks import Task
 from stallproof.readers.calls.values import (
+    AN_INCOMING_REQUEST,
     CONTENT,
     NONE,
     UNKNOWN,
@@ -92,8 +94,13 @@ class Lifecycle:
 
     def _serve(self, model: Value) -> Value:
         m = self.m
-        m.task = m.executing
-        result = self._call(model, "execute", m.heap.listing(Items(((Unknown("the request"),),), exact=False)))
+        m.task, m.past_requests = m.executing, False
+        start = m.exit()
+        with m.heap.watching() as midway:
+            result = self._call(model, "execute", m.heap.listing(Items(((AN_INCOMING_REQUEST,),), exact=False)))
+        # An execution can fail at any point, and the next one then starts from there.
+        start.paths.append(midway)
+        m.meet(start)
         if coroutines := tuple(atom for atom in result if isinstance(atom, Task)):
             self.async_results.append(concurrency.wait_for(m, coroutines))
         m.task = m.loading
@@ -111,7 +118,7 @@ class Lifecycle:
                     m.contain(partial(self._call_exposed, instance, name))
 
     def _call_exposed(self, instance: Instance, name: str) -> Value:
-        library.call_unseen(self.m, self.m.attribute((instance,), name))
+        call_unseen(self.m, self.m.attribute((instance,), name))
         return NONE
 
     def _initialize_argument(self) -> Value:

@@ -87,6 +87,7 @@ class Machine(ABC):
         self.workers: list[tuple[Task, Callable[[], Value]]] = []  # started while loading; they outlive it
         self.serving = False
         self.polling = False
+        self.past_requests = False  # a loop over the incoming requests has ended, so what follows serves them all
         self.events = 0  # requests sent, tasks started and waits
         self.clock = 0  # moves with each request sent and each turn of a loop
 

@@ -1,21 +1,18 @@
 """Runs statements, taking every branch that the source does not rule out."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from stallproof.readers.calls import containers, imports, objects
+from stallproof.readers.calls import containers, imports, objects, unwinding
 from stallproof.readers.calls.expressions import assign, branch, compare, operate
-from stallproof.readers.calls.machine import Exit, Machine, PathEnds
-from stallproof.readers.calls.tasks import Task
+from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.values import (
-    ENVIRONMENT,
     NONE,
     UNKNOWN,
     Arguments,
     Dictionary,
     Listing,
-    Unknown,
     Value,
     const,
     derived,
@@ -47,9 +44,9 @@ def run(m: Machine, node: ast.stmt) -> None:
         case ast.For() | ast.AsyncFor() | ast.While():
             _loop(m, node)
         case ast.With() | ast.AsyncWith():
-            _with(m, node, node.items)
+            unwinding.run_with(m, node, node.items)
         case ast.Try() | ast.TryStar():
-            _finally(partial(_try, m, node), partial(m.run, node.finalbody))
+            unwinding.run_try(m, node)
         case ast.Match():
             _match(m, m.evaluate(node.subject), node.cases)
         case ast.Return():
@@ -124,74 +121,13 @@ def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While) -> None:
             alike: dict[object, Value] = {}
             for item in items.values or [UNKNOWN]:
                 alike[outline(item)] = join([alike.get(outline(item), ()), item])
-            m.repeat(lambda: m.fork(*(partial(turn, item) for item in alike.values())))
+            with containers.looping(m, items):
+                m.repeat(lambda: m.fork(*(partial(turn, item) for item in alike.values())))
         return m.run(node.orelse)
 
     m.follow(breaks, all_turns)
     m.polling = polling
     m.meet(breaks)
-
-
-def _finally(body: Callable[[], object], cleanup: Callable[[], object]) -> None:
-    try:
-        body()
-    except PathEnds:
-        cleanup()
-        raise
-    cleanup()
-
-
-def _with(m: Machine, node: ast.With | ast.AsyncWith, items: Sequence[ast.withitem]) -> Value:
-    if not items:
-        return m.run(node.body)
-    manager = m.evaluate(items[0].context_expr)
-    prefix = "__a" if isinstance(node, ast.AsyncWith) else "__"
-
-    def call(name: str, *given: Value) -> Value:
-        result = m.call(m.attribute(manager, f"{prefix}{name}__"), Arguments(given))
-        return join(m.wait(atom) if isinstance(atom, Task) else (atom,) for atom in result)
-
-    entered = call("enter")
-    if items[0].optional_vars:
-        assign(m, items[0].optional_vars, entered)
-    body = partial(_with, m, node, items[1:])
-    may_be_cut_short = any("suppress" in objects.library_name(atom) for atom in manager)
-    _finally(partial(m.maybe, body) if may_be_cut_short else body, partial(call, "exit", UNKNOWN, UNKNOWN, UNKNOWN))
-    return NONE
-
-
-def _caught(handler: ast.ExceptHandler) -> set[str]:
-    return {node.id for node in ast.walk(handler.type) if isinstance(node, ast.Name)} if handler.type else set()
-
-
-def _try(m: Machine, node: ast.Try | ast.TryStar) -> None:
-    if not node.handlers:
-        m.run(node.body)
-        return
-    raised, ends = m.exit(), m.exit()
-    calls, lookups = m.risky_calls, m.risky_lookups
-    for_key = [_caught(handler) in ({"KeyError"}, {"LookupError"}) for handler in node.handlers]
-    # While a model loads, a `try` around a missing key is how it gives a parameter its default.
-    m.handlers.append((raised, any(for_key) or not m.serving))
-    ran = m.exit()
-    m.follow(ran, partial(m.run, node.body))
-    m.handlers.pop()
-    risky_call, risky_lookup = m.risky_calls > calls, m.risky_lookups > lookups
-    if ran.paths:
-        m.follow(ends, lambda: m.meet(ran) and m.run(node.orelse))
-    for handler, is_for_key in zip(node.handlers, for_key, strict=True):
-        anywhere = risky_lookup or (risky_call and (m.serving or not is_for_key))
-        # An exception from a library can come at any point between the start of the body and its end.
-        paths = [*raised.paths, *([{}, *ran.paths] if anywhere else [])]
-        m.follow(ends, partial(_handle, m, handler, Exit(raised.mark, paths)))
-    m.meet(ends, (Unknown(ENVIRONMENT),) if risky_lookup else ())
-
-
-def _handle(m: Machine, handler: ast.ExceptHandler, raised: Exit) -> Value:
-    m.meet(raised)
-    if handler.name:
-        imports.bind(m, handler.name, UNKNOWN)
-    return m.run(handler.body)
 
 
 def _match(m: Machine, subject: Value, cases: Sequence[ast.match_case]) -> Value:

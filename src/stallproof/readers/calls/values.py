@@ -152,6 +152,7 @@ CONTENT = "<content>"
 ENVIRONMENT = "the environment"
 ABSENT = Atom()  # among a cell's possibilities: it may not be set
 UNKNOWN: Value = (Unknown(),)
+AN_INCOMING_REQUEST = Unknown("the request")
 NONE: Value = (Const(None),)
 EMPTY: Value = (ABSENT,)
 

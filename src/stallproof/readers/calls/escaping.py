@@ -1,0 +1,52 @@
+"""What may happen to a value once it is in the hands of code that is not followed."""
+
+from stallproof.readers.calls import containers
+from stallproof.readers.calls.machine import Machine
+from stallproof.readers.calls.tasks import Task
+from stallproof.readers.calls.values import (
+    UNKNOWN,
+    Arguments,
+    Bound,
+    Class,
+    Dictionary,
+    Function,
+    Instance,
+    Listing,
+    Method,
+    Request,
+    Value,
+    items_of,
+    join,
+)
+
+
+def escape(m: Machine, value: Value, depth: int = 3) -> None:
+    """Gives a value to code that is not followed, which may call, send or wait for it at any time."""
+    for atom in value:
+        m.spend()
+        if isinstance(atom, Task):
+            m.wait(atom, surely=False)
+        elif isinstance(atom, Function | Bound | Request) or (isinstance(atom, Method) and "exec" in atom.name):
+            target = (Method(atom, "exec"),) if isinstance(atom, Request) else (atom,)
+            call_unseen(m, target)
+            m.lost_request |= isinstance(atom, Request)
+        elif isinstance(atom, Instance):
+            m.exposed[atom] = None
+        elif isinstance(atom, Class):
+            m.exposed[m.heap.new(Instance(atom, atom.library_base))] = None
+        elif isinstance(atom, Listing) and depth:
+            containers.remove(m, atom, UNKNOWN)
+            escape(m, join(items_of(atom).values), depth - 1)
+        elif isinstance(atom, Dictionary) and depth:
+            escape(m, containers.look_up(atom, UNKNOWN), depth - 1)
+
+
+def call_unseen(m: Machine, target: Value) -> None:
+    def work() -> Value:
+        result = m.call(target, Arguments(rest=UNKNOWN))
+        escape(m, tuple(atom for atom in result if isinstance(atom, Task | Request)))
+        return result
+
+    task = m.spawn(work)
+    task.overlaps = True
+    task.waiters[m.executing] = False
