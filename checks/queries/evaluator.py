@@ -144,7 +144,9 @@ class _Evaluator:
             return vector_of((k if named else unnamed(k), v) for k, v in results.items() if v is not None)
         if name in POINTWISE:
             more = [self._scalar(arg, at) for arg in args[1:]]
-            vector = {} if name == "clamp" and more[0] > more[1] else self._vector(args[0], at)
+            vector = self._vector(args[0], at)
+            if name == "clamp" and more[0] > more[1]:
+                return {}
             return vector_of((unnamed(labels), POINTWISE[name](value, *more)) for labels, value in vector.items())
         match name:
             case "quantile_over_time":

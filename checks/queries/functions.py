@@ -36,7 +36,7 @@ def _power(a: float, b: float) -> float:
 
 
 def _floor(x: float) -> float:
-    return float(math.floor(x)) if math.isfinite(x) else x
+    return float(math.floor(x)) if x and math.isfinite(x) else x  # a zero keeps its sign, which a division shows
 
 
 def _round(x: float, nearest: float = 1) -> float:
@@ -57,7 +57,7 @@ def _clamp(x: float, low: float, high: float) -> float:
 
 
 def _mean(values: Values) -> float:
-    return sum(values) / len(values)
+    return sum(values) / len(values) if len(values) > 1 else values[0]
 
 
 def _variance(values: Values) -> float:
@@ -138,7 +138,7 @@ OPERATORS: dict[str, Callable[[float, float], float]] = {
 }
 
 REDUCERS: dict[str, Callable[[Values], float]] = {
-    "sum": sum,
+    "sum": lambda values: sum(values, -0.0),
     "avg": _mean,
     "min": _extreme(min),
     "max": _extreme(max),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, product
 from typing import Any
 
+from stallproof.checks.queries.metrics import kind_of
 from stallproof.checks.queries.records import made_labels
 from stallproof.checks.queries.syntax import (
     NAME,
@@ -30,16 +31,6 @@ _USUAL_VALUES = {
     "version": ("1",),
     _REASON: ("REJECTED",),
 }
-
-
-def kind_of(label: str) -> str:
-    """Clusters relabel, so `kubernetes_pod_name` tells pods apart just as `pod` does."""
-    words = label.lower().split("_")
-    if "version" in words:
-        return "version"
-    if "instance" in words and "app" not in words:
-        return "pod"
-    return next((kind for kind in ("pod", "namespace", "model") if kind in words), label)
 
 
 def values_for(label: str, matchers: Iterable[Matcher]) -> list[str]:

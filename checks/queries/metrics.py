@@ -1,14 +1,22 @@
-"""Which of Triton's metrics a query reads, and which it meant to."""
+"""Which of Triton's metrics and labels a query reads, and which it meant to."""
 
 import re
 from difflib import get_close_matches
-from functools import lru_cache
 
 from stallproof.checks.queries.parsing import STRING, without_comments
 from stallproof.checks.queries.syntax import Binary, Expr, Selector, UnsupportedError, children, regex, selectors
-from stallproof.spec.monitoring import EXPORTED, PREFIX, QUEUE_COUNTERS, QUEUE_TIME
+from stallproof.spec.monitoring import EXPORTED, PENDING, PREFIX, QUEUE_COUNTERS, QUEUE_TIME, SUCCESSES
 
+KINDS = ("version", "pod", "namespace", "model")
 _NAME_MATCHER = re.compile(rf"__name__\s*=~\s*({STRING})")
+
+
+def kind_of(label: str) -> str:
+    """Clusters relabel, so `kubernetes_pod_name` tells pods apart just as `pod` does."""
+    words = label.lower().split("_")
+    if "instance" in words and "app" not in words:
+        return "pod"
+    return next((kind for kind in KINDS if kind in words), label)
 
 
 def names_in(text: str) -> list[str]:
@@ -28,18 +36,22 @@ def is_unknown(name: str) -> bool:
     return name.startswith(PREFIX) and name not in EXPORTED
 
 
-@lru_cache(maxsize=1024)
+def _speaks_of_queue(name: str) -> bool:
+    return bool(re.search("queu|wait", name) or get_close_matches("queue", name[:200].split("_"), cutoff=0.75))
+
+
 def meant(name: str) -> str:
-    """The exported name that is most like an unknown one."""
-    tails = [known.removeprefix(PREFIX) for known in EXPORTED]
-    tail = name.removeprefix(PREFIX)
-    closest = PREFIX + get_close_matches(tail[:100], tails, n=1, cutoff=0)[0]
-    about_time = re.search("queu|wait", tail) and not re.search("size|len|depth|count|pending|summary", tail)
-    return QUEUE_TIME if about_time else closest
+    """The exported name that an unknown one most likely stands for."""
+    if not _speaks_of_queue(name):
+        tails = [known.removeprefix(PREFIX) for known in EXPORTED if "queue" not in known]
+        return PREFIX + get_close_matches(name.removeprefix(PREFIX)[:100], tails, n=1, cutoff=0)[0]
+    if re.search("(duration|summary|time).*_count$", name):
+        return SUCCESSES
+    return PENDING if re.search("size|len|depth|count|pending|requests", name) else QUEUE_TIME
 
 
 def is_about_queue_time(name: str) -> bool:
-    return (meant(name) if is_unknown(name) else name) in QUEUE_COUNTERS
+    return _speaks_of_queue(name) if is_unknown(name) else name in QUEUE_COUNTERS
 
 
 def queue_selectors(expr: Expr) -> list[Selector]:

@@ -26,6 +26,7 @@ def promtool_test(name: str, series: Sequence[Series], timing: Timing, should_be
         "input_series": [input_series(one) for one in series],
         "promql_expr_test": [check],
     }
+    # promtool loads samples only up to the last whole evaluation interval, so a longer one would hide the last scrape.
     return {"evaluation_interval": duration(timing.scrape), "tests": [test]}
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import reduce
 
 from stallproof.checks.queries.functions import OVER_WINDOW, POINTWISE
-from stallproof.checks.queries.metrics import is_about_queue_time, names_in
+from stallproof.checks.queries.metrics import KINDS, is_about_queue_time, kind_of, names_in
 from stallproof.checks.queries.parsing import parse
 from stallproof.checks.queries.syntax import (
     NAME,
@@ -130,6 +130,8 @@ def _matching(expr: Expr, matcher: Matcher) -> Expr:
                 return replace(expr, right=_matching(expr.right, matcher))
             if expr.many or expr.op in ("and", "unless"):
                 return replace(expr, left=_matching(expr.left, matcher))
+        case Aggregate(grouping=grouping) if not grouping.keeps(label) and kind_of(label) not in KINDS:
+            return expr  # such as `cluster`, which a store of many clusters adds to whatever is recorded
         case _ if _passes(expr, label):
             return map_children(expr, lambda child: _matching(child, matcher))
     # PromQL has no matcher on an expression, so mark the series that match and pair them with the mark.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stallproof.checks.queries.bench import Trial
-from stallproof.checks.queries.labels import kind_of
+from stallproof.checks.queries.metrics import kind_of
 from stallproof.checks.queries.traffic import Source
 from stallproof.checks.queries.vectors import Labels, Vector
 

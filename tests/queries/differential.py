@@ -143,6 +143,8 @@ def theirs(pairs):
         ],
         "promql_expr_test": [{"expr": p.query, "eval_time": f"{p.at_ms}ms", "exp_samples": impossible} for p in pairs],
     }
+    # promtool loads samples only up to the last whole evaluation interval that some test reaches.
+    test["promql_expr_test"].append({"expr": "none", "eval_time": f"{SCRAPES * SCRAPE_MS}ms", "exp_samples": []})
     with tempfile.TemporaryDirectory() as folder:
         _, output = promtool(Path(folder), {"evaluation_interval": "1m", "tests": [test]})
     answers = re.split(r'^\s*expr: "', output, flags=re.MULTILINE)[1:]
