@@ -181,11 +181,18 @@ def keywords(m: Machine, arguments: Arguments) -> Value:
     return m.heap.dictionary(cells | ({CONTENT: arguments.rest} if arguments.rest else {}))
 
 
-def unpack(m: Machine, value: Value, count: int) -> list[Value]:
+def unpack(m: Machine, value: Value, count: int, star: int | None = None) -> list[Value]:
+    """`star` is the position of the target that takes all the rest."""
     rows = []
     for atom in value or UNKNOWN:
         items = _iterate(m, atom)
-        rows.append(items.values if items.exact and len(items.values) == count else (any_item(items),) * count)
+        spare = len(items.values) - count
+        fits = items.exact and (spare == 0 if star is None else spare >= -1)
+        row = list(items.values) if fits else [any_item(items)] * count
+        if star is not None:
+            taken = slice(star, star + 1 + spare * fits)
+            row[taken] = [m.heap.listing(Items(tuple(row[taken]), fits))]
+        rows.append(row)
     return [join(column) for column in zip(*rows, strict=True)]
 
 
@@ -250,6 +257,9 @@ def listing_method(m: Machine, listing: Listing, name: str, arguments: Arguments
         added = iterate(m, first)
     elif name == "copy":
         return m.heap.listing(items)
+    elif name == "pop" and items.exact and items.values and (end := only(arguments.get(0, "", const(-1)))) in (0, -1):
+        m.heap.store(listing, CONTENT, (Items(items.values[:-1] if end else items.values[1:]),))
+        return items.values[-1 if end else 0]
     elif name == "remove" and items.exact and only(first) is not ABSENT and first in items.values:
         position = items.values.index(first)
         m.heap.store(listing, CONTENT, (Items(items.values[:position] + items.values[position + 1 :]),))

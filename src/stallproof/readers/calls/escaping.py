@@ -17,6 +17,7 @@ from stallproof.readers.calls.values import (
     Value,
     items_of,
     join,
+    only,
 )
 
 
@@ -35,8 +36,11 @@ def escape(m: Machine, value: Value, depth: int = 3) -> None:
         elif isinstance(atom, Class):
             m.exposed[m.heap.new(Instance(atom, atom.library_base))] = None
         elif isinstance(atom, Listing) and depth:
-            containers.remove(m, atom, UNKNOWN)
-            escape(m, join(items_of(atom).values), depth - 1)
+            held = join(items_of(atom).values)
+            # A library may fill a buffer or set a flag, but it is taken to leave a table of names alone.
+            if not any(isinstance(item, Listing | Dictionary) or isinstance(only((item,)), str) for item in held):
+                containers.remove(m, atom, UNKNOWN)
+            escape(m, held, depth - 1)
         elif isinstance(atom, Dictionary) and depth:
             escape(m, containers.look_up(atom, UNKNOWN), depth - 1)
 

@@ -106,11 +106,10 @@ def branch(m: Machine, test: Value, then: Callable[[], Value], otherwise: Callab
 def assign(m: Machine, target: ast.expr, value: Value) -> None:
     if isinstance(target, ast.Name):
         imports.bind(m, target.id, value)
-    elif isinstance(target, ast.Starred):
-        assign(m, target.value, m.heap.listing(Items((value,), exact=False)))
     elif isinstance(target, ast.Tuple | ast.List):
-        for part, item in zip(target.elts, containers.unpack(m, value, len(target.elts)), strict=True):
-            assign(m, part, item)
+        star = next((i for i, part in enumerate(target.elts) if isinstance(part, ast.Starred)), None)
+        for part, item in zip(target.elts, containers.unpack(m, value, len(target.elts), star), strict=True):
+            assign(m, part.value if isinstance(part, ast.Starred) else part, item)
     elif isinstance(target, ast.Attribute | ast.Subscript):
         owners = m.evaluate(target.value)
         key = target.attr if isinstance(target, ast.Attribute) else m.evaluate(target.slice)

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path, PurePath
 
 from stallproof.readers.calls import concurrency, containers, imports, text
@@ -19,6 +20,7 @@ from stallproof.readers.calls.values import (
     Class,
     Const,
     Dictionary,
+    Foreign,
     Instance,
     Items,
     Listing,
@@ -30,12 +32,14 @@ from stallproof.readers.calls.values import (
     Value,
     const,
     derived,
+    items_of,
     join,
     only,
     truth,
 )
 
 UTILS = "triton_python_backend_utils"
+SET_ATTRIBUTES = "__dict__.update"
 _MAX_RANGE = 32
 
 
@@ -70,7 +74,57 @@ def _filter(m: Machine, arguments: Arguments) -> Value:
 
 
 def _one_of(m: Machine, arguments: Arguments) -> Value:
-    return join([any_item(iterate(m, arguments.get(0, default=UNKNOWN))), arguments.get(1)])
+    if len(arguments.positional) > 1:
+        return derived(*arguments.values)
+    return any_item(iterate(m, _reordered(m, arguments)))
+
+
+def _next(m: Machine, arguments: Arguments) -> Value:
+    def advance(iterator: Atom) -> Value:
+        items, default = iterate(m, (iterator,)), arguments.get(1)
+        if not (isinstance(iterator, Listing) and items.exact):
+            return join([any_item(items), default])
+        m.heap.store(iterator, CONTENT, (Items(items.values[1:]),))
+        return items.values[0] if items.values else default or UNKNOWN
+
+    return m.each(arguments.get(0), advance)
+
+
+def _shuffle(m: Machine, arguments: Arguments) -> Value:
+    return m.call(m.attribute(arguments.get(0), "sort"), Arguments())
+
+
+def _chain(m: Machine, arguments: Arguments) -> Value:
+    parts = [iterate(m, value) for value in arguments.values if value]
+    return m.heap.listing(reduce(containers.concatenated, parts, Items((), not arguments.rest)))
+
+
+def _from_keys(m: Machine, arguments: Arguments) -> Value:
+    keys, value = iterate(m, arguments.get(0, default=UNKNOWN)), arguments.get(1, default=NONE)
+    made = containers.new_dictionary(m)
+    for key in keys.values or ([] if keys.exact else [UNKNOWN]):
+        containers.set_item(m, made, key, value)
+    return (made,)
+
+
+def _type(_: Machine, arguments: Arguments) -> Value:
+    return join((atom.cls,) if isinstance(atom, Instance) and atom.cls else UNKNOWN for atom in arguments.get(0))
+
+
+def _isinstance(m: Machine, arguments: Arguments) -> Value:
+    kinds = join(any_item(items_of(a)) if isinstance(a, Listing) else (a,) for a in arguments.get(1, default=UNKNOWN))
+    names = {kind.name if isinstance(kind, Foreign) else "" for kind in kinds}
+
+    def test(atom: Atom) -> Value:
+        if not names <= {"str", "dict", "list", "tuple", "bytes"}:
+            return derived((atom,))
+        if isinstance(atom, Listing):  # lists and tuples are not told apart
+            return UNKNOWN if len(names & {"list", "tuple"}) == 1 else const("list" in names)
+        if isinstance(atom, Const | Dictionary):
+            return const(("dict" if isinstance(atom, Dictionary) else type(atom.value).__name__) in names)
+        return derived((atom,))
+
+    return join(map(test, arguments.get(0)))
 
 
 def _consume(m: Machine, arguments: Arguments) -> Value:
@@ -153,6 +207,13 @@ def _setattr(m: Machine, arguments: Arguments) -> Value:
     return NONE
 
 
+def _set_attributes(m: Machine, arguments: Arguments) -> Value:
+    items = iterate(m, m.call(m.attribute(_dictionary(m, arguments.after(1)), "items"), Arguments()))
+    for item in items.values:
+        _setattr(m, Arguments((arguments.get(0), *containers.unpack(m, item, 2))))
+    return NONE
+
+
 def _super(m: Machine, _: Arguments) -> Value:
     function = m.frame.function
     return (Super(m.frame.receiver, function.owner),) if function and function.owner else UNKNOWN
@@ -208,14 +269,17 @@ FUNCTIONS: dict[str, Callable[[Machine, Arguments], Value]] = {
     ),
     **dict.fromkeys(("list", "tuple", "set", "frozenset", "iter", "collections.deque"), _as_listing),
     **dict.fromkeys(("sorted", "reversed", "itertools.cycle", "random.sample", "random.choices"), _reordered),
-    **dict.fromkeys(("next", "anext", "random.choice"), _one_of),
+    **dict.fromkeys(("next", "anext"), _next),
+    **dict.fromkeys(("min", "max", "random.choice"), _one_of),
     **dict.fromkeys(("any", "all", "sum"), _consume),
     **dict.fromkeys(("dict", "collections.OrderedDict", "types.MappingProxyType"), _dictionary),
     **dict.fromkeys(("copy.copy", "copy.deepcopy"), _copy),
     **dict.fromkeys(("sys.path.append", "sys.path.insert"), _extend_search_path),
+    SET_ATTRIBUTES: _set_attributes,
     "collections.defaultdict": _default_dictionary,
     "collections.namedtuple": _named_tuple,
     "dataclasses.field": _field,
+    "dict.fromkeys": _from_keys,
     "enumerate": _enumerate,
     "filter": _filter,
     "functools.partial": lambda _, a: (Bound(a.get(0), a.after(1)),),
@@ -223,11 +287,15 @@ FUNCTIONS: dict[str, Callable[[Machine, Arguments], Value]] = {
     "getattr": _getattr,
     "hasattr": lambda *_: UNKNOWN,
     "importlib.import_module": _import_module,
+    "isinstance": _isinstance,
+    "itertools.chain": _chain,
     "len": _length,
     "map": concurrency.map_over,
+    "random.shuffle": _shuffle,
     "range": _range,
     "setattr": _setattr,
     "super": _super,
+    "type": _type,
     "types.SimpleNamespace": _namespace,
     "typing.cast": lambda _, a: a.get(1, default=UNKNOWN),
     "zip": _zip,

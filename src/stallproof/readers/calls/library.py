@@ -30,7 +30,7 @@ AUTO_SETTERS = ("set_max_batch_size", "set_dynamic_batching")
 _STACKING = {"concatenate", "concat", "cat", "stack", "vstack", "pad_sequence", "tile", "repeat"}
 _DYNAMIC = {"globals", "eval", "exec", "unittest.main", "runpy.run_path", "importlib.util.spec_from_file_location"}
 _ONLY_LOOKING = {
-    *("print", "isinstance", "issubclass", "callable", "id", "repr", "type", "dumps", "pprint", "is_dataclass"),
+    *("print", "issubclass", "callable", "id", "repr", "dumps", "pprint", "is_dataclass"),
     *("log", "log_info", "log_warn", "log_error", "log_verbose", "debug", "info", "warning", "error", "exception"),
 }
 

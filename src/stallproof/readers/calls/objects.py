@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import PurePath
 
 from stallproof.readers.calls import containers, imports, library, text
+from stallproof.readers.calls.known_functions import SET_ATTRIBUTES
 from stallproof.readers.calls.machine import Frame, Machine
 from stallproof.readers.calls.tasks import Task
 from stallproof.readers.calls.values import (
@@ -31,6 +32,7 @@ from stallproof.readers.calls.values import (
     Table,
     Unknown,
     Value,
+    const,
     derived,
     join,
     only,
@@ -105,9 +107,8 @@ def attribute(m: Machine, owner: Atom, name: str) -> Value:
         if name == "__class__" and owner.cls:
             return (owner.cls,)
         shared = _bind(m, _inherited(lineage(owner), name), owner)
-        if name == "__dict__" or (not shared and _inherited(lineage(owner), "__getattr__")):
-            m.exposed[owner] = None
-            m.heap.store(owner, CONTENT, UNKNOWN)
+        if not (shared or present(own)) and (fallback := _bind(m, _inherited(lineage(owner), "__getattr__"), owner)):
+            return m.call(fallback, Arguments((const(name),)))
         is_method = any(isinstance(atom, Bound | Function) for atom in shared)
         set_by_name = () if is_method else present(owner.cells.get(CONTENT, ()))
         return join([present(own), shared, set_by_name]) or (Method(owner, name),)
@@ -117,6 +118,8 @@ def attribute(m: Machine, owner: Atom, name: str) -> Value:
             return text.from_plain(m, list(found) if name == "parents" else found)
         if name == "value":  # an enum's member stands for its value
             return (owner,)
+    if isinstance(owner, Method) and (owner.name, name) == ("__dict__", "update"):
+        return (Bound((Foreign(SET_ATTRIBUTES),), Arguments(((owner.receiver,),))),)
     return (Method(derived((owner,))[0] if isinstance(owner, Method) else owner, name),)
 
 

@@ -51,8 +51,6 @@ PURE_FUNCTIONS: dict[str, Callable[..., object]] = {
     "int": int,
     "float": float,
     "bool": bool,
-    "min": min,
-    "max": max,
     "json.loads": json.loads,
     "ast.literal_eval": ast.literal_eval,
     "os.fspath": os.fspath,
