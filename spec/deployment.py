@@ -84,7 +84,6 @@ class Model:
     unresolved: tuple[Unknown, ...] = ()  # calls and steps with no known callee, and code that could not be read
     unresolved_may_hold: bool = False
     variable_inputs: tuple[str, ...] = ()  # the paths of their dims
-    decoupled: bool = False
     engine: str | None = None  # one that keeps a queue of its own
 
     @property

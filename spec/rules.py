@@ -60,8 +60,8 @@ RULE_ENTRIES = (
         id="ensemble-queue-hang",
         level=Level.ERROR,
         summary="A full queue in a parallel step hangs the ensemble (before 26.02)",
-        cause="An ensemble starts together the steps that become ready together. Before release 26.02, if one of "
-        "them is refused because its model's queue is at max_queue_size, the ensemble can lose count of its steps "
+        cause="An ensemble runs side by side the steps that do not wait for each other. Before release 26.02, if one "
+        "is refused because its model's queue is at max_queue_size, the ensemble can lose count of its steps "
         "and never answer.",
         symptom="Under load some requests to the ensemble get neither a result nor an error.",
         cure="Upgrade to 26.02 or later, which keeps the cap. Or remove max_queue_size from the step's model and limit "

@@ -8,22 +8,21 @@ from stallproof.checks.rules.decide import Hit
 from stallproof.spec.behaviour import ENSEMBLE_HANG_FIXED_IN
 from stallproof.spec.deployment import Repository, Step, Variant
 
-# An ensemble, and the model of a step that can still be running.
+# An ensemble, and the model of a step that runs side by side with it.
 Overlap = tuple[str, str]
 
 
 def overlapped_steps(repository: Repository) -> dict[str, list[Overlap]]:
-    """For each model, the ensembles that can send it a request while they wait for another step."""
+    """For each model, the ensembles that have it as a step that is neither before nor after some other."""
     found: dict[str, list[Overlap]] = defaultdict(list)
-    streaming = {name for name, model in repository.models.items() if model.decoupled}
     for name, model in repository.models.items():
         steps = model.steps or ()
         before = _ancestors(steps)
         for index, step in enumerate(steps):
             others = (
-                steps[other].model
-                for other in range(len(steps))
-                if _can_be_running(other, index, before) or (other in before[index] and steps[other].model in streaming)
+                other.model
+                for place, other in enumerate(steps)
+                if place != index and place not in before[index] and index not in before[place]
             )
             if (running := next(others, None)) and name not in dict(found[step.model]):
                 found[step.model].append((name, running))
@@ -44,18 +43,6 @@ def _ancestors(steps: Sequence[Step]) -> list[set[int]]:
     return found
 
 
-def _can_be_running(other: int, step: int, before: Sequence[set[int]]) -> bool:
-    """Steps that become ready together start in the config's order, and none starts after one is refused."""
-    if other == step or other in before[step] or step in before[other]:
-        return False
-    if not before[step] <= before[other]:
-        return True
-    extra = before[other] - before[step]
-    last = before[step] - {earlier for each in before[step] for earlier in before[each]}
-    # What else it waits for must be able to end before the last of this step's inputs does.
-    return other < step and (not extra or any(all(each not in before[more] for more in extra) for each in last))
-
-
 def ensemble_queue_hang(name: str, variant: Variant, overlaps: Mapping[str, Sequence[Overlap]]) -> Iterator[Hit]:
     policies = policies_in_force(variant.config.batching) if variant.config.batching else ()
     capped = next(((policy.max_size, setting) for _, policy, setting in policies if policy.max_size), None)
@@ -66,7 +53,7 @@ def ensemble_queue_hang(name: str, variant: Variant, overlaps: Mapping[str, Sequ
             "ensemble-queue-hang",
             f"{capped[1]}.max_queue_size",
             f"Requests to {ensemble} get no answer at all when the queue of its step {name} is full.\n"
-            f"That step is refused at max_queue_size {capped[0]} while {running} still runs, and before release "
+            f"That step is refused at max_queue_size {capped[0]} while {running} runs beside it, and before release "
             f"{ENSEMBLE_HANG_FIXED_IN} the ensemble then waits for ever.",
             f"Upgrade to {ENSEMBLE_HANG_FIXED_IN} or later, which keeps the cap. Or remove max_queue_size from {name}; "
             "its queue can then grow without bound.",

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from stallproof.checks.rules.decide import LEVELS, Open, Result, example_note, varied
 from stallproof.spec.behaviour import Behaviour, Patch
-from stallproof.spec.config import System
+from stallproof.spec.config import ModelConfig, ServerConfig, System
 from stallproof.spec.deployment import Gap, Model, Repository, Unknown, Variant
 from stallproof.spec.findings import Analysis, Fault, Finding
 
@@ -76,27 +77,20 @@ class _Search:
         self.behaviour = behaviour
         self.graph = graph
         self.rules = rules
-        self.done: list[tuple[System, Analysis]] = []
 
     def variant(self, node: str, gpus: int, end: int) -> Variant | None:
         variants = [variant for variant in self.graph.owners[node].loadable(gpus) if variant.config.instances]
         return variants[end] if variants else None
 
     def analysis(self, gpus: int, end: int, calls: Mapping[str, Sequence[str]]) -> Analysis:
-        from stallproof.checks.deadlocks.analysis import find_deadlocks
-
         models = {node: found.config for node in self.graph.owners if (found := self.variant(node, gpus, end))}
-        kept = {
-            caller: tuple(callee for callee in dict.fromkeys(callees) if callee in models)
+        kept = (
+            (caller, tuple(callee for callee in dict.fromkeys(callees) if callee in models))
             for caller, callees in calls.items()
             if caller in models
-        }
-        system = System(models, {caller: each for caller, each in kept.items() if each}, self.repository.server)
-        known = next((analysis for earlier, analysis in self.done if earlier == system), None)
-        if known is None:
-            known = find_deadlocks(system, self.behaviour)
-            self.done.append((system, known))
-        return known
+        )
+        edges = tuple((caller, callees) for caller, callees in kept if callees)
+        return _analysis(tuple(models.items()), edges, self.repository.server, self.behaviour)
 
     def names(self, nodes: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.graph.owners[node].name for node in nodes))
@@ -168,6 +162,19 @@ class _Search:
         return Finding(
             fault.rule, LEVELS[fault.rule], names, file, line, message, fault.fix, fault.counterexample, subject=subject
         )
+
+
+@lru_cache(maxsize=16)
+def _analysis(
+    models: tuple[tuple[str, ModelConfig], ...],
+    calls: tuple[tuple[str, tuple[str, ...]], ...],
+    server: ServerConfig,
+    behaviour: Behaviour,
+) -> Analysis:
+    """Most GPU counts and fillings give the same system, and then share one result."""
+    from stallproof.checks.deadlocks.analysis import find_deadlocks
+
+    return find_deadlocks(System(dict(models), dict(calls), server), behaviour)
 
 
 def _has_like(analysis: Analysis, fault: Fault) -> bool:

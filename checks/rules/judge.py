@@ -84,8 +84,12 @@ def _with_limiter_on(repository: Repository, behaviour: Behaviour) -> list[str]:
     brought = [f"a {LOAD_ERROR} in {name}" for name in repository.refused_with_limiter]
     models = {name: model for name, model in repository.models.items() if name not in repository.refused_with_limiter}
     server = replace(repository.server, limiter_on=True)
-    turned_on = replace(repository, models=models, checked=frozenset(models), server=server)
-    results = [result for result in hangs(turned_on, behaviour, has_resources=True) if result.rule != "call-cycle"]
+    results: list[Result] = []
+    for gpus in repository.gpus:
+        turned_on = replace(repository, models=models, checked=frozenset(models), server=server, gpus=(gpus,))
+        results += (result for result in hangs(turned_on, behaviour, has_resources=True) if result.rule != "call-cycle")
+        if any(isinstance(result, Finding) for result in results):
+            break  # one is warning enough, and a search is dear
     for result in sorted(results, key=lambda result: isinstance(result, Open)):
         brought.append(f"a {'possible ' * isinstance(result, Open)}{result.rule} ({some(result.models)})")
     return brought

@@ -54,6 +54,6 @@ def backend_refusals(config: Message, placeholders: bool) -> Iterator[Refusal]:
 
 def engine_of(config: Message) -> str | None:
     """NVIDIA's templates leave the backend open, and either choice runs the engine that the parameters name."""
-    if "gpt_model_type" in config.parameters or "gpt_model_path" in config.parameters:
+    if "gpt_model_type" in config.parameters:
         return _ENGINES["tensorrtllm"]
     return _ENGINES.get(config.backend)

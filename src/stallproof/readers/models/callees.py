@@ -20,7 +20,7 @@ class Calls:
 def calls_of(draft: Draft, declared: DeclaredCalls, aliases: Mapping[str, str]) -> Calls:
     found = Calls()
     for version in draft.versions:
-        resolved = []
+        resolved, open_calls = [], []
         code = draft.code.get(version)
         for call in code.calls if code else ():
             # Where the backend is left open, this source may never run.
@@ -28,13 +28,16 @@ def calls_of(draft: Draft, declared: DeclaredCalls, aliases: Mapping[str, str]) 
             holds = declared.holds if unclear else call.holds
             if call.callee is not None and "${" not in call.callee:
                 resolved.append(replace(call, holds=holds))
-            elif declared.calls is None:
-                found.unresolved.append(_unknown_callee(draft, call))
-                found.may_hold |= holds is not False
+            else:
+                open_calls.append(replace(call, holds=holds))
+        if declared.calls is None:
+            found.unresolved += (_unknown_callee(draft, call) for call in open_calls)
+            found.may_hold |= any(call.holds is not False for call in open_calls)
+        # A declared call stands for the unresolved one that keeps its instance most surely.
+        unseen = Call(None, draft.file, 1, declared.holds is not False, concurrent=True)
+        surest = max(open_calls, key=lambda call: (False, None, True).index(call.holds), default=unseen)
+        resolved += (replace(surest, callee=callee) for callee in declared.calls or ())
         draft.reading.warnings += code.problems if code else ()
-        seen = {call.callee for call in resolved}
-        added = [callee for callee in declared.calls or () if callee not in seen]
-        resolved += [Call(callee, draft.file, 1, declared.holds is not False, concurrent=True) for callee in added]
         kept = (call for call in resolved if call.callee not in declared.denies)
         found.by_version[version] = tuple(replace(c, callee=aliases.get(c.callee or "", c.callee)) for c in kept)
     called = {call.callee for code in draft.code.values() for call in code.calls}

@@ -14,7 +14,7 @@ from stallproof.readers.models.layout import CONFIG, ModelFolder, Site
 from stallproof.readers.models.resources import Uses, note_uses, resource_refusal
 from stallproof.readers.models.scheduling import has_variable_shape
 from stallproof.readers.models.templates import bears_on_scheduling
-from stallproof.readers.models.tensors import tensor_refusals
+from stallproof.readers.models.tensors import extra_refusals, tensor_refusals
 from stallproof.readers.models.tokens import Refused
 from stallproof.readers.models.variants import variants_of
 from stallproof.spec.config import ServerConfig
@@ -55,7 +55,7 @@ def read_repository(site: Site, reading: Reading) -> Repository:
     repository = Repository(shown(site.path), models, checked, server, gpus, complete, site.unread, refused)
     for callee in (callee for name in sorted(checked) for callee in models[name].callees if callee not in models):
         if not (complete and repository.lacks(callee)):
-            reading.assume("These callees were not read, and are taken to load and to call nothing", callee)
+            reading.assume("Taken to load and to call nothing, as they are not here", callee)
     return repository
 
 
@@ -111,7 +111,7 @@ def _refusals(draft: Draft, site: Site) -> Iterator[Refusal]:
             cause = f"its config is named {config.name!r}, and its folder {draft.name!r}"
             yield Refusal("name", cause, "Remove name, or make the two the same.")
         elif draft.name in site.checked and draft.folder.path != draft.folder.config:
-            reading.assume("These folders get the name in their config before they are served", draft.name)
+            reading.assume("Taken to be renamed as their configs say before they are served", draft.name)
     if not draft.folder.config and not reading.flags.auto_complete:
         yield Refusal("", f"it has no {CONFIG}, and auto-complete is off", f"Add a {CONFIG}.")
     if not draft.versions:
@@ -120,6 +120,7 @@ def _refusals(draft: Draft, site: Site) -> Iterator[Refusal]:
         yield from backend_refusals(config, placeholders=not reading.settings.rendered)
     may_batch = draft.batch_size_open or config.max_batch_size > 0
     yield from tensor_refusals(config, draft.is_open, draft.completed, may_batch)
+    yield from extra_refusals(config, draft.is_open)
     if config.HasField("ensemble_scheduling"):
         yield from ensemble_refusals(config, draft.names_known)
 
@@ -154,7 +155,6 @@ def _model(
         variable_inputs=tuple(
             f"input.{index}.dims" for index, tensor in enumerate(config.input) if has_variable_shape(tensor)
         ),
-        decoupled=draft.is_decoupled,
         engine=engine_of(config),
     )
 
@@ -209,8 +209,8 @@ def _rings(models: Mapping[str, Model]) -> Iterator[tuple[str, Refusal]]:
 def _note_assumptions(draft: Draft) -> None:
     reading, folder = draft.reading, draft.folder
     if draft.config.backend == "python" and not draft.entries:
-        reading.assume("These Python models have no model.py here, so their calls are not known", draft.name)
+        reading.assume("Taken to make no calls, as their model.py is not here", draft.name)
     if any(hole.field and bears_on_scheduling(hole) for hole in draft.parsed.outline.holes):
-        reading.assume("Placeholders get values that Triton accepts (--set checks a value) in", draft.name)
+        reading.assume("Placeholders are taken to get values that load, in", draft.name)
     if not folder.config and (template := next(folder.path.glob("*.pbtxt*"), None)):
         reading.warnings.append(f"{shown(template)} was not read, since Triton reads {CONFIG}: name it to check it")

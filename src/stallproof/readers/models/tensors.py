@@ -1,4 +1,4 @@
-"""The inputs, outputs and metrics for which Triton refuses a model."""
+"""The inputs, outputs, states, warm-ups and metrics for which Triton refuses a model."""
 
 from collections.abc import Callable, Iterator, Sequence
 from math import prod
@@ -22,10 +22,31 @@ def tensor_refusals(config: Message, is_open: IsOpen, completed: bool, may_batch
         for index, tensor in enumerate(getattr(config, side)):
             if not is_open(f"{side}.{index}"):
                 yield from _batch_tensor(config, tensor, f"{side}.{index}", completed or is_open("input"))
+
+
+def extra_refusals(config: Message, is_open: IsOpen) -> Iterator[Refusal]:
+    for index, state in enumerate(config.sequence_batching.state):
+        path = f"sequence_batching.state.{index}"
+        if state.initial_state and not is_open(path) and not _starts_well(state):
+            fix = "Give it one initial_state, with a name, the state's data_type, and fixed dims that fit the state's."
+            yield Refusal(f"{path}.initial_state.0", f"the state {state.input_name} has an unusable initial_state", fix)
+    for index, warmup in enumerate(config.model_warmup):
+        path = f"model_warmup.{index}"
+        for name, sample in sorted(warmup.inputs.items()) if warmup.batch_size and not is_open(path) else ():
+            if -1 in sample.dims or not sample.WhichOneof("input_data_type"):
+                fix = "Give it fixed dims, and one of zero_data, random_data and input_data_file."
+                yield Refusal(path, f"the warm-up input {name} has a variable size or no data", fix)
     for index, control in enumerate(config.model_metrics.metric_control):
         if not ((control.metric_identifier.family and control.histogram_options.buckets) or is_open("model_metrics")):
             fix = "Give it metric_identifier.family and histogram_options.buckets."
             yield Refusal(f"model_metrics.metric_control.{index}", "a metric control is incomplete", fix)
+
+
+def _starts_well(state: Message) -> bool:
+    first, *more = state.initial_state
+    if more or not first.name or first.data_type != state.data_type or len(first.dims) != len(state.dims):
+        return False
+    return all(size != -1 and wanted in (size, -1) for size, wanted in zip(first.dims, state.dims, strict=True))
 
 
 def _tensor_faults(tensor: Message, backend: str, completed: bool, may_batch: bool) -> Iterator[tuple[str, str, str]]:
