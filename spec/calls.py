@@ -13,7 +13,7 @@ class Call:
     holds: bool | None = True  # whether `execute` waits for it; None where the source leaves that unclear
     version: int | None = None  # the callee's, where the call names one
     concurrent: bool = False  # one execution can have several of these in flight, or send a batch of unknown size
-    why_unknown: str = ""
+    why_unknown: str = ""  # why the callee, or else `holds`, is not known
 
 
 @dataclass(frozen=True)
@@ -22,4 +22,4 @@ class ModelCode:
     auto_max_batch_size: int | None = None  # what `auto_complete_config` sets, where the source shows it
     auto_dynamic_batching: bool = False
     auto_unknown: bool = False  # it sets one of the two in a way that the source does not show
-    problems: tuple[str, ...] = ()  # "FILE:LINE: cause" for each file that could not be read: calls may be missing
+    problems: tuple[str, ...] = ()  # "FILE:LINE: cause" for each file that could not be read to its end

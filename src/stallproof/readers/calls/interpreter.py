@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
+from itertools import chain
 
 from stallproof.readers.calls import concurrency, expressions, imports, library, objects, statements, text
 from stallproof.readers.calls.escaping import call_unseen
@@ -82,7 +83,7 @@ class Lifecycle:
 
     def _may_call(self) -> bool:
         m = self.m
-        files = dict.fromkeys([*m.parsed, *python_files(m.model_dir, m.entry.parent)])
+        files = chain(m.parsed, python_files(m.model_dir, m.entry.parent))
         return any(mentions(file, *SENDING_WORDS) or request_lines(file) for file in files)
 
     def _call(self, owner: Value, name: str, *given: Value) -> Value:
