@@ -24,7 +24,7 @@ def overlapped_steps(repository: Repository) -> dict[str, list[Overlap]]:
                 for place, other in enumerate(steps)
                 if place != index and place not in before[index] and index not in before[place]
             )
-            if (running := next(others, None)) and name not in dict(found[step.model]):
+            if running := next(others, None):
                 found[step.model].append((name, running))
     return found
 

@@ -2,7 +2,6 @@
 
 import datetime
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,8 +13,9 @@ from stallproof.checks.rules.undecided import undecided
 from stallproof.checks.rules.words import some
 from stallproof.checks.suppression import suppress
 from stallproof.readers.baseline import read_baseline
-from stallproof.readers.files import absolute, shown
+from stallproof.readers.files import shown
 from stallproof.readers.models.draft import Reading
+from stallproof.readers.models.inventory import once_a_file, summaries
 from stallproof.readers.models.layout import Layout, find_layout
 from stallproof.readers.models.repository import GPUS_TRIED, read_repository
 from stallproof.readers.server_args import parse_server_args
@@ -23,7 +23,7 @@ from stallproof.readers.settings import load_settings
 from stallproof.spec.behaviour import NEWEST_KNOWN, Behaviour, parse_patches, parse_release
 from stallproof.spec.deployment import Gap, Model, Repository
 from stallproof.spec.errors import MAX_INSTANCES, InputError
-from stallproof.spec.findings import Assumed, CheckReport, Level, ModelSummary
+from stallproof.spec.findings import Assumed, CheckReport, Level
 from stallproof.spec.settings import Settings
 
 
@@ -84,11 +84,16 @@ def examine(
     fail_on = settings.fail_on or Level.ERROR
     report = CheckReport(
         assumed=_assumed(repositories, reading, behaviour),
-        models=_summaries(layout, repositories, paths),
-        findings=tuple(finding for each in judgements for finding in each.findings),
-        undecided=tuple(undecided((left for each in judgements for left in each.opens), fail_on)),
+        models=summaries(layout, repositories, paths),
+        findings=once_a_file(finding for each in judgements for finding in each.findings),
+        undecided=once_a_file(undecided((left for each in judgements for left in each.opens), fail_on)),
         not_modelled=tuple(item for each in judgements for item in each.not_modelled),
-        warnings=(*reading.flags.warnings, *layout.warnings, *reading.warnings, *_unused(repositories, reading)),
+        warnings=(
+            *reading.flags.warnings,
+            *layout.warnings,
+            *_model_warnings(layout, repositories, reading),
+            *_unused(repositories, reading),
+        ),
         fail_on=fail_on,
     )
     if layout.query_files:
@@ -141,26 +146,10 @@ def _assumed(repositories: Sequence[Repository], reading: Reading, behaviour: Be
     )
 
 
-def _summaries(layout: Layout, repositories: Sequence[Repository], paths: Sequence[Path]) -> dict[str, ModelSummary]:
-    found: dict[Path, Model] = {}
+def _model_warnings(layout: Layout, repositories: Sequence[Repository], reading: Reading) -> Iterator[str]:
     for site, repository in zip(layout.sites.values(), repositories, strict=True):
         for name in sorted(repository.reached):
-            folder = site.folders[name]
-            found[site.path if name in site.checked and site.path == folder.config else folder.path] = (
-                repository.models[name]
-            )
-    uses = Counter(model.name for model in found.values())
-    top = os.path.commonpath([*map(absolute, paths), *(path.parent for path in found)]) if found else ""
-    return {
-        model.name if uses[model.name] == 1 else path.relative_to(top).as_posix(): _summary(model)
-        for path, model in found.items()
-    }
-
-
-def _summary(model: Model) -> ModelSummary:
-    counts = {len(variant.config.instances) for gpus in model.variants for variant in model.loadable(gpus)}
-    instances = counts.pop() if len(counts) == 1 and not model.opaque else None
-    return ModelSummary(model.file, instances, model.callees, len(model.unresolved))
+            yield from reading.warnings.get(site.folders[name].path, ())
 
 
 def _unused(repositories: Sequence[Repository], reading: Reading) -> Iterator[str]:

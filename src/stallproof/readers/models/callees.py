@@ -37,14 +37,16 @@ def calls_of(draft: Draft, declared: DeclaredCalls, aliases: Mapping[str, str]) 
         unseen = Call(None, draft.file, 1, declared.holds is not False, concurrent=True)
         surest = max(open_calls, key=lambda call: (False, None, True).index(call.holds), default=unseen)
         resolved += (replace(surest, callee=callee) for callee in declared.calls or ())
-        draft.reading.warnings += code.problems if code else ()
+        draft.reading.warn(draft.folder, *(code.problems if code else ()))
         kept = (call for call in resolved if call.callee not in declared.denies)
         found.by_version[version] = tuple(replace(c, callee=aliases.get(c.callee or "", c.callee)) for c in kept)
     called = {call.callee for code in draft.code.values() for call in code.calls}
     for callee in declared.denies if draft.code else ():
         if callee not in called:
             place = f"{draft.reading.settings.file}:{declared.line}"
-            draft.reading.warnings.append(f"{place}: {draft.name} does not call {callee}, so there is nothing to deny")
+            draft.reading.warn(
+                draft.folder, f"{place}: {draft.name} does not call {callee}, so there is nothing to deny"
+            )
     found.unresolved = list(dict.fromkeys(found.unresolved))
     return found
 

@@ -27,13 +27,16 @@ class Reading:
     flags: ServerArgs
     release: Release
     used_values: set[str] = field(default_factory=set)
-    warnings: list[str] = field(default_factory=list)
+    warnings: dict[Path, list[str]] = field(default_factory=dict)  # by model folder
     notes: dict[str, list[str]] = field(default_factory=dict)  # an assumption, and the models for which it was made
 
     def value_of(self, model: str, name: str) -> str | None:
         keys = [key for key in (f"{model}:{name}", name) if key in self.settings.values]
         self.used_values.update(keys)
         return self.settings.values[keys[0]] if keys else None
+
+    def warn(self, folder: ModelFolder, *warnings: str) -> None:
+        self.warnings.setdefault(folder.path, []).extend(warnings)
 
     def assume(self, note: str, model: str) -> None:
         self.notes.setdefault(note, []).append(model)
@@ -158,7 +161,7 @@ def read_draft(folder: ModelFolder, file: str, reading: Reading, refusals: list[
     parsed = parse_config(text, file, reading.release, placeholders=not reading.settings.rendered)
     parsed.message.backend = backend_of(parsed.message, folder)
     for token in parsed.outline.skipped:
-        reading.warnings.append(f"{file}:{token.line}: {token} is newer than stallproof's schema, and was passed over")
+        reading.warn(folder, f"{file}:{token.line}: {token} is newer than stallproof's schema, and was passed over")
     return Draft(folder, file, parsed, reading)
 
 

@@ -60,7 +60,7 @@ def find_layout(paths: Sequence[Path], exclude: Sequence[str], config_name: str 
     walk = _Walk(exclude, [Path.cwd(), *map(absolute, paths)], config_name)
     for path in paths:
         walk.given(absolute(path))
-    walk.count_links_once()
+    walk.found.sites = {path: site for path, site in sorted(walk.found.sites.items()) if site.checked}
     return walk.found
 
 
@@ -224,18 +224,6 @@ class _Walk:
         real = path.resolve()
         if real not in self.found.query_files or (real == path and not self.found.named_files):
             self.found.query_files[real] = path
-
-    def count_links_once(self) -> None:
-        """A config that links reach again is checked once, unless a named repository serves it under two names."""
-        checked = [(site, site.folders[name]) for site in self.found.sites.values() for name in sorted(site.checked)]
-        sources = [(site, model, model.config or model.path) for site, model in checked]
-        first_seen: dict[str, Site] = {}
-        for site, model, source in sorted(sources, key=lambda each: os.path.realpath(each[2]) != str(each[2])):
-            real = os.path.realpath(source)
-            if real in first_seen and not (site.named and first_seen[real] is site):
-                site.checked.remove(model.name)
-            first_seen.setdefault(real, site)
-        self.found.sites = {path: site for path, site in sorted(self.found.sites.items()) if site.checked}
 
 
 def _can_list(folder: Path) -> bool:

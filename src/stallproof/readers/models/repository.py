@@ -81,7 +81,7 @@ def _read(folder: ModelFolder, reading: Reading) -> tuple[Model, Draft | None]:
     except LimitError:
         raise
     except InputError as error:
-        reading.warnings.append(str(error))
+        reading.warn(folder, str(error))
         return Model(folder.name, file, opaque=(Unknown(Gap.UNREADABLE, folder.name, file, detail=error.cause),)), None
     return Model(folder.name, file, refusals=tuple(refusals)), draft
 
@@ -128,24 +128,16 @@ def _refusals(draft: Draft, site: Site) -> Iterator[Refusal]:
 def _model(
     draft: Draft, gpus: tuple[int, ...], uses: Uses, declared: DeclaredCalls, aliases: Mapping[str, str]
 ) -> Model:
-    config, lines = draft.config, draft.parsed.lines
+    config = draft.config
     variants, opaque = variants_of(draft, gpus, uses)
     first = variants[gpus[0]][0]
     if not first.refusals and not draft.is_open("instance_group"):
         note_uses(draft.name, first.config.instances, uses)
-    for index, group in enumerate(config.instance_group):
-        for place, resource in enumerate(group.rate_limiter.resources):
-            line = lines[f"instance_group.{index}.rate_limiter.resources.{place}"]
-            lines.setdefault(f"resource {resource.name}", line)
-    for path, text, _ in draft.parsed.outline.statements if config.dynamic_batching.priority_queue_policy else ():
-        if path.startswith(_LEVEL_POLICIES) and path.endswith(".key"):
-            entry, alias = path.removesuffix("key"), f"{_LEVEL_POLICIES}.level {text.removeprefix('key: ')}."
-            lines |= {alias + each.removeprefix(entry): line for each, line in lines.items() if each.startswith(entry)}
     calls = calls_of(draft, declared, aliases)
     return Model(
         name=draft.name,
         file=draft.file,
-        lines=lines,
+        lines=_lines(draft),
         variants=variants,
         opaque=(*opaque, *_open_resource_names(draft)),
         versions=draft.versions,
@@ -157,6 +149,25 @@ def _model(
         ),
         engine=engine_of(config),
     )
+
+
+def _lines(draft: Draft) -> dict[str, int]:
+    """Each field's line, also by the resource's name or the priority level under which a rule knows it."""
+    lines = draft.parsed.lines
+    levels = {
+        path.removesuffix(".key"): f"{_LEVEL_POLICIES}.level {text.removeprefix('key: ')}"
+        for path, text, _ in draft.parsed.outline.statements
+        if path.startswith(_LEVEL_POLICIES) and path.endswith(".key")
+    }
+    for path, line in list(lines.items()):
+        entry, value, field = path.partition(".value")
+        if entry in levels:
+            lines[levels[entry] + value + field] = line
+    for index, group in enumerate(draft.config.instance_group):
+        for place, resource in enumerate(group.rate_limiter.resources):
+            line = lines[f"instance_group.{index}.rate_limiter.resources.{place}"]
+            lines.setdefault(f"resource {resource.name}", line)
+    return lines
 
 
 def _open_resource_names(draft: Draft) -> Iterator[Unknown]:
@@ -213,4 +224,4 @@ def _note_assumptions(draft: Draft) -> None:
     if any(hole.field and bears_on_scheduling(hole) for hole in draft.parsed.outline.holes):
         reading.assume("Placeholders are taken to get values that load, in", draft.name)
     if not folder.config and (template := next(folder.path.glob("*.pbtxt*"), None)):
-        reading.warnings.append(f"{shown(template)} was not read, since Triton reads {CONFIG}: name it to check it")
+        reading.warn(folder, f"{shown(template)} was not read, since Triton reads {CONFIG}: name it to check it")
