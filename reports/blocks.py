@@ -61,7 +61,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Trace:
-    """A run's steps, told so as to show the violation of `property`, or else its first."""
+    """A run's steps, told so as to show the violation of `property`, or else its hang, or else its first."""
 
     run: Run
     property: str | None = None

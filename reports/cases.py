@@ -19,6 +19,7 @@ from stallproof.reports.outline_run import outcome_tally, scenario_assumed_text
 from stallproof.reports.outline_verify import is_trade_off
 from stallproof.reports.words import behaviour_name, listed, sentence, visible, with_names_spelt
 from stallproof.spec.findings import CheckReport, Finding, Level, Undecided
+from stallproof.spec.properties import PROPERTIES
 from stallproof.spec.replay import ReplayReport
 from stallproof.spec.run import Run
 from stallproof.spec.verdicts import AuditReport, Result, Ruling, Verdict, VerifyReport
@@ -107,7 +108,8 @@ def _verify(report: VerifyReport) -> Iterator[Case]:
     side_by_side = len({result.behaviour for result in report.results}) > 1
     only_trade_off = all(map(is_trade_off, report.results))
     for result in report.results:
-        expected = (side_by_side and not result.behaviour) or (is_trade_off(result) and not only_trade_off)
+        known = side_by_side and not result.behaviour and bool(PROPERTIES[result.property].cured_by)
+        expected = known or (is_trade_off(result) and not only_trade_off)
         yield _result(result, report.exit_code, expected)
 
 

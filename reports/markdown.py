@@ -102,8 +102,8 @@ def _trace(story: Story, depth: int) -> Iterator[str]:
     if diagram := sequence_diagram(story, rows):
         yield f"```mermaid\n{diagram}\n```"
     yield from map(inline, filter(None, (story.loop_note(), story.verdict())))
-    if story.run.waits:
-        graph = wait_graph(story.run.waits)
+    if story.waits:
+        graph = wait_graph(story.waits)
         yield from _blocks([Paragraph(graph.title), Bullets(graph.lines())], depth)
     if rows:
         yield f"<details><summary>The steps as a table</summary>\n\n{_table(story.table(rows))}\n\n</details>"

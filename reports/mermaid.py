@@ -13,7 +13,7 @@ PLAIN_MARKS = " ,./()-_="
 
 
 def sequence_diagram(story: Story, rows: Sequence[Row | Gap]) -> str | None:
-    graph = wait_graph(story.run.waits)
+    graph = wait_graph(story.waits)
     waits = (graph.cycle or graph.others)[:MOST_WAITS]
     threads = [row.last.thread for row in rows if isinstance(row, Row)]
     threads += [name for wait in waits for name in (wait.waiter, wait.holder)]

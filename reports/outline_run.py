@@ -18,6 +18,7 @@ from stallproof.reports.blocks import (
     Trace,
     table,
 )
+from stallproof.reports.story import HANG
 from stallproof.reports.words import counted, figure, listed, moment, sentence
 from stallproof.spec.replay import ReplayReport
 from stallproof.spec.run import Run, Violation
@@ -63,7 +64,7 @@ def _opening(scenario: Scenario) -> Iterator[Block]:
 
 
 def _hang_first(run: Run) -> list[Violation]:
-    return sorted(run.violations, key=lambda violation: violation.property != "deadlock-freedom")
+    return sorted(run.violations, key=lambda violation: violation.property != HANG)
 
 
 def _violations(run: Run) -> Iterator[Block]:

@@ -1,13 +1,28 @@
 """What `verify` says."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from stallproof.reports.blocks import Block, Bullets, Cell, Outline, Paragraph, Room, Section, Tone, Trace, prose, table
+from stallproof.reports.blocks import (
+    Block,
+    Bullets,
+    Cell,
+    Outline,
+    Paragraph,
+    Room,
+    Section,
+    Tone,
+    Trace,
+    capped,
+    prose,
+    table,
+)
 from stallproof.reports.outline_evidence import edge_table, lock_blocks
 from stallproof.reports.words import behaviour_name, one_line, sentence
 from stallproof.spec.verdicts import Engine, Result, Verdict, VerifyReport
 
+FEW_RESULTS = 8
 TRADE_OFF = "no-starvation"
 STRONGEST_FIRST = (Verdict.VIOLATED, Verdict.PROVED, Verdict.EXHAUSTED, Verdict.SAMPLED, Verdict.UNKNOWN)
 VERDICT_TONES = dict(zip(STRONGEST_FIRST, (Tone.BAD, Tone.GOOD, Tone.GOOD, Tone.INFO, Tone.WARN), strict=True))
@@ -67,7 +82,7 @@ def _verdict_cell(results: Sequence[Result]) -> Cell:
         return Cell("not checked", Tone.QUIET)
     strongest = min((result.verdict for result in results), key=STRONGEST_FIRST.index)
     if strongest is Verdict.VIOLATED and is_trade_off(results[0]):
-        return Cell("violated (known trade-off)", Tone.WARN)
+        return Cell("violated (trade-off)", Tone.WARN)
     text = f"{strongest} ({_engines(results, strongest)})"
     if strongest not in (Verdict.UNKNOWN, Verdict.VIOLATED) and (undecided := _engines(results, Verdict.UNKNOWN)):
         return Cell(f"{text}; unknown ({undecided})", Tone.WARN)
@@ -91,7 +106,7 @@ def _violations(results: Sequence[Result]) -> Iterator[Block]:
         best = min(alike, key=_clearest)
         blocks: list[Block] = []
         if best.counterexample:
-            blocks += [*prose(best.counterexample.scenario.about), Trace(best.counterexample, name)]
+            blocks.append(Trace(best.counterexample, name))
         else:
             blocks += prose(best.detail)
         if best.lock_graph:
@@ -114,9 +129,24 @@ def _by_text(pairs: Iterable[tuple[str, Result]]) -> Bullets:
     return Bullets([f"{engine} ({', '.join(names)}): {text}" for (engine, text), names in properties.items()])
 
 
+def _bounds_by_engine(results: Sequence[Result], room: Room) -> Iterator[Block]:
+    """A bound lists its searches, which many results share. Each is named once, without its count of states."""
+    searches: dict[str, dict[str, None]] = defaultdict(dict)
+    for result in results:
+        for search in result.bound.split("; "):
+            searches[f"{result.engine} on the {result.subject}"][re.sub(r" \([0-9][^()]*\)$", "", search)] = None
+    for engine, found in searches.items():
+        yield Paragraph("", engine)
+        yield capped(list(found), max(room.brief, 15))
+    where = "Each engine's result, below," if room.roomy else "--property ID, or --format html,"
+    yield Paragraph(f"{where} shows which of these each verdict rests on.", tone=Tone.QUIET)
+
+
 def _scope(results: Sequence[Result], room: Room) -> Iterator[Block]:
     passed = [result for result in results if result.verdict not in (Verdict.VIOLATED, Verdict.UNKNOWN)]
-    if passed:
+    if len(passed) > FEW_RESULTS:
+        yield Section("Bounds", list(_bounds_by_engine(passed, room)))
+    elif passed:
         yield Section("Bounds", [_by_text((result.bound, result) for result in passed)])
     if assumptions := list(dict.fromkeys(text for result in passed for text in result.assumptions)):
         yield Section("Assumptions", [Bullets(assumptions)])
@@ -145,6 +175,4 @@ def _result_row(result: Result) -> list[Cell | str]:
 def _next_steps(report: VerifyReport) -> Iterator[str]:
     if report.stopped:
         yield "Run it again with a larger --budget, or narrow it with --property or --engine."
-    if any(result.engine is Engine.HYPOTHESIS for result in report.results):
-        yield f"--seed {report.seed} repeats this run."
-    yield "`stallproof check PATH` looks for these faults in your own model repository."
+    yield "`stallproof check PATH` looks for these faults in your own models."

@@ -96,7 +96,7 @@ def _result(case: Case, fingerprint: str) -> Json:
     parts = [
         case.message,
         blocks_text([block for block in case.evidence if not isinstance(block, Trace)]).rstrip(),
-        *(line for story in stories for line in wait_graph(story.run.waits).lines()),
+        *(line for story in stories for line in wait_graph(story.waits).lines()),
         case.fix and f"{'To settle' if case.status is Status.UNDECIDED else 'Fix'}: {case.fix}",
     ]
     result: Json = {

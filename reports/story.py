@@ -10,6 +10,7 @@ from stallproof.spec.run import Run, TraceStep, Violation
 from stallproof.spec.scenario import Action
 
 COUNT_PROPERTIES = ("consumer-count", "no-lost-wakeup")
+HANG = "deadlock-freedom"
 MOST_ROWS = 14
 MOST_STAGED = 3
 MARK = ">"
@@ -44,6 +45,7 @@ class Story:
         run = self.run = trace.run
         self.violation = _violation(run, trace.property)
         self.marked = self.violation.step if self.violation and 0 <= self.violation.step < len(run.trace) else None
+        self.waits = run.waits if trace.property in (None, HANG) else ()
         self.loop_from = run.scenario.loop_from
         self.shows_count = self.violation is not None and self.violation.property in COUNT_PROPERTIES
         self.shows_heap = not self.shows_count and any(step.staged for step in run.trace)
@@ -158,4 +160,4 @@ def staged_text(step: TraceStep) -> str:
 
 
 def _violation(run: Run, property_id: str | None) -> Violation | None:
-    return (run.violation(property_id) if property_id else None) or next(iter(run.violations), None)
+    return run.violation(property_id or HANG) or next(iter(run.violations), None)

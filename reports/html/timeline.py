@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 from stallproof.reports.story import Story
 from stallproof.spec.run import TraceStep
@@ -15,6 +17,7 @@ LANE = 26  # page.css gives a lane's label the same height
 PLOT = 104  # and the plot's label this one
 PLOT_MARGIN = 20
 MOST_COLUMNS = 200
+FEW_LANES = 10
 FEW_STEPS = 14
 SHORT_NAMES = {
     Action.CHECK_GATE: "gate",
@@ -64,6 +67,7 @@ class Timeline:
     lanes: Sequence[str]
     columns: Sequence[Column]
     bars: Sequence[Bar]
+    stagings: Sequence[Bar]
     model: str  # whose count is plotted
     levels: Sequence[Level]
     left_out: int
@@ -85,8 +89,12 @@ class Timeline:
 def timeline(story: Story) -> Timeline:
     trace = story.run.trace
     indices = _chosen(story)
-    waiting = [name for wait in story.run.waits[:MOST_COLUMNS] for name in (wait.waiter, wait.holder)]
-    lanes = in_lane_order([*(trace[index].thread for index in indices), *waiting])
+    waiting = [name for wait in story.waits[:MOST_COLUMNS] for name in (wait.waiter, wait.holder)]
+    staged = [name for index in indices for name in trace[index].staged[:FEW_LANES]]
+    threads = {*(trace[index].thread for index in indices), *waiting, *staged}
+    models = story.run.scenario.system.models
+    idle = {f"{name}/{n}" for name in {trace[i].model for i in indices} for n in range(len(models[name].instances))}
+    lanes = in_lane_order(threads | idle if len(threads | idle) <= FEW_LANES else threads)
     middles = {thread: LANE * (number + 1) + LANE // 2 for number, thread in enumerate(lanes)}
     pitch = WIDE_COLUMN if len(indices) <= MOST_WIDE_COLUMNS else NARROW_COLUMN
     columns = [
@@ -94,11 +102,12 @@ def timeline(story: Story) -> Timeline:
         for n, i in enumerate(indices)
     ]
     model = trace[story.marked or 0].model if trace else ""
-    config = story.run.scenario.system.models.get(model)
+    config = models.get(model)
     plotted = story.shows_count or (story.violation is None and config is not None and config.batching is not None)
     levels = _levels(trace, columns, model, LANE * (len(lanes) + 1)) if plotted and columns else []
     bars = list(_executions(story, columns, middles, pitch * len(columns)))
-    return Timeline(lanes, columns, bars, model, levels, story.run.steps - len(columns), pitch)
+    waits = list(_stagings(columns, middles, pitch))
+    return Timeline(lanes, columns, bars, waits, model, levels, story.run.steps - len(columns), pitch)
 
 
 def in_lane_order(threads: Iterable[str]) -> list[str]:
@@ -137,9 +146,18 @@ def _executions(story: Story, columns: Sequence[Column], middles: dict[str, int]
         elif step.action is Action.FINISH:
             start = began.pop(step.thread, 0)
             yield Bar(start, middles[step.thread], x - start)
-    stuck = {wait.waiter for wait in story.run.waits}
+    stuck = {wait.waiter for wait in story.waits}
     for thread, start in began.items():
         yield Bar(start, middles[thread], width - start, stuck=thread in stuck)
+
+
+def _stagings(columns: Sequence[Column], middles: dict[str, int], pitch: int) -> Iterator[Bar]:
+    """A bar for each stretch that an instance spends staged."""
+    for name, middle in middles.items():
+        for staged, stretch in groupby(((name in column.step.staged, column.x) for column in columns), itemgetter(0)):
+            if staged:
+                xs = [x for _, x in stretch]
+                yield Bar(xs[0], middle, len(xs) * pitch)
 
 
 def _levels(trace: Sequence[TraceStep], columns: Sequence[Column], model: str, top: int) -> list[Level]:

@@ -119,6 +119,6 @@ def _trace(story: Story, width: int) -> Iterator[Line]:
         yield from _hanging(f"{LOOP} ", note, width, Tone.WARN, INDENT)
     if verdict := story.verdict():
         yield from _hanging(f"{MARK} ", verdict, width, Tone.BAD, INDENT)
-    if story.run.waits:
-        graph = wait_graph(story.run.waits)
+    if story.waits:
+        graph = wait_graph(story.waits)
         yield from _section(Section(graph.title, [Bullets(graph.lines())]), width)

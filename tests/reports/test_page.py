@@ -45,7 +45,7 @@ def test_the_policy_stops_any_other_script(page):
 def test_the_page_names_the_step_that_lost_the_count(page):
     shown = page(records.leak())
     assert "Step 5 breaks consumer-count. ranker/0 takes r1 and merges r2" in shown.texts(".verdict")[0]
-    assert shown.texts(".trace .labels bdi") == ["client", "ranker/batcher", "ranker/0"]
+    assert shown.texts(".trace .labels bdi") == ["client", "ranker/batcher", "ranker/0", "ranker/1"]
     left = "document.querySelector('{}').getBBox().x"
     assert shown.value(left.format(".lost")) == shown.value(left.format(".marked .cursor"))
 

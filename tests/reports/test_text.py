@@ -93,7 +93,7 @@ def test_verify_sets_released_beside_patched_with_the_strongest_verdict(shown):
     assert "property as released all patches" in lines
     assert "consumer-count violated (explorer, hypothesis) proved (z3)" in lines
     assert "lock-order exhausted (lock-graph) unknown (lock-graph)" in lines
-    assert "no-starvation not checked violated (known trade-off)" in lines
+    assert "no-starvation not checked violated (trade-off)" in lines
 
 
 def test_verify_tells_one_counterexample_and_what_limits_its_verdicts(shown):
@@ -101,6 +101,12 @@ def test_verify_tells_one_counterexample_and_what_limits_its_verdicts(shown):
     assert "ranker/batcher" in text and "drawn/batcher" not in text
     for fact in ("seed 7", "2 instances", "steps are atomic", "no merge was reached", "Stopped early: the budget"):
         assert fact in " ".join(text.split())
+
+
+def test_many_results_name_each_search_once(shown):
+    report = records.verify_report()
+    passes = (replace(report.results[4], bound=f"one bench ({n} states); another ({n} states)") for n in range(20))
+    assert shown(replace(report, results=tuple(passes))).count("one bench") == 1
 
 
 def test_a_violation_outranks_a_proof(shown):
