@@ -1,6 +1,5 @@
 """What all parts of one scheduler share: the clock, the behaviour, the ledger of requests, and an observer."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from stallproof.impl.locks import Lock, LockLog
@@ -17,19 +16,19 @@ class Part:
     """Anything with state. Keep that state in attributes, lists, deques and dicts: the explorer saves just those."""
 
 
-class Thread(Part, ABC):
+class Thread(Part):
     """One of Triton's threads. It offers at most one step at a time, and a driver decides when it takes it."""
 
     name: str
     model_name: str
 
-    @abstractmethod
     def offer(self) -> Action | None:
         """Its next step, or None while it is blocked."""
+        raise NotImplementedError
 
-    @abstractmethod
     def step(self) -> str:
         """Takes the step on offer, and says what happened."""
+        raise NotImplementedError
 
 
 @dataclass(eq=False, slots=True)

@@ -23,7 +23,7 @@ def violations(
     models = scheduler.models.values() if models is None else models
     snapshot = Snapshot(
         tuple(chain.from_iterable(map(_queues, models))) if "queues" in parts else (),
-        tuple(_batcher(model, model.batcher) for model in models if model.batcher) if "batchers" in parts else (),
+        batcher_views(models) if "batchers" in parts else (),
         tuple(_executions(models)) if "executions" in parts else (),
         _limiter(scheduler.limiter) if scheduler.limiter and "limiter" in parts else _EMPTY.limiter,
         _ledger(scheduler) if "ledger" in parts else _EMPTY.ledger,
@@ -67,16 +67,20 @@ def _queues(model: Model) -> Iterator[QueueView]:
         yield QueueView(instance.name, instance.queue.consumer_count, instance.thread in queues.parked, claims)
 
 
+def batcher_views(models: Iterable[Model]) -> tuple[BatcherView, ...]:
+    return tuple(_batcher(model, model.batcher) for model in models if model.batcher)
+
+
 def _batcher(model: Model, batcher: Batcher) -> BatcherView:
     if not batcher.asleep:
-        return BatcherView(batcher.name, False, False, False, False)
-    timer_comes = batcher.waiting is Waiting.TO_FILL or batcher.offer() is not None
+        return BatcherView(batcher.name, False, False, False, False, False)
     return BatcherView(
         batcher.name,
         asleep=True,
         work_due=_work_due(batcher),
         idle_instance=batcher.gate_is_open() and idle_threads(model) > 0,
-        wake_up_coming=timer_comes or any(worker.next is Action.WAKE_BATCHER for worker in model.workers),
+        timer_coming=batcher.waiting is Waiting.TO_FILL or batcher.offer() is not None,
+        wake_up_coming=any(worker.offer() in (Action.TAKE, Action.WAKE_BATCHER) for worker in model.workers),
     )
 
 

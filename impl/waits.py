@@ -43,7 +43,7 @@ def _staged_waits(limiter: RateLimiter, instance: ModelInstance) -> list[Wait]:
     if short:
         pool = short[0][0]
         holders = [each for each in limiter.allocated if dict(each.needs).get(pool)]
-        reason = f"needs {pool[0]}, which is held"
+        reason = f"waits for {pool[0]}"
     elif instance is not limiter.staged[0]:
         holders, reason = [limiter.staged[0]], "would fit, but is staged behind the top of the heap"
     else:

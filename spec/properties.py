@@ -9,7 +9,7 @@ from typing import Any
 from stallproof.spec.behaviour import Patch
 from stallproof.spec.config import Pool
 from stallproof.spec.entry import Entry
-from stallproof.spec.snapshot import LimiterView, Snapshot
+from stallproof.spec.snapshot import BatcherView, LimiterView, Snapshot
 
 
 class Situation(StrEnum):
@@ -37,7 +37,9 @@ def within_capacity(used: Any, total: Any) -> Any:
 def _consumer_count(snapshot: Snapshot) -> str | None:
     for name, count, parked, claims in snapshot.queues:
         if not count_is_exact(count, parked, claims):
-            return f"the count of {name} is {count}, but {parked:d} parked less {claims} claimed is {parked - claims}"
+            return (
+                f"the count of {name} is {count}, and should be {parked - claims} ({parked:d} parked, {claims} claimed)"
+            )
     return None
 
 
@@ -66,9 +68,13 @@ def _resource_safety(snapshot: Snapshot) -> str | None:
     return None
 
 
+def sleeps_on_work(batcher: BatcherView) -> bool:
+    return batcher.asleep and batcher.work_due and batcher.idle_instance and not batcher.timer_coming
+
+
 def _no_lost_wakeup(snapshot: Snapshot) -> str | None:
     for batcher in snapshot.batchers:
-        if batcher.asleep and batcher.work_due and batcher.idle_instance and not batcher.wake_up_coming:
+        if sleeps_on_work(batcher) and not batcher.wake_up_coming:
             return f"{batcher.name} sleeps with work due and an instance idle, and nothing is about to wake it"
     return None
 

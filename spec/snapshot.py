@@ -20,7 +20,8 @@ class BatcherView(NamedTuple):
     asleep: bool
     work_due: bool
     idle_instance: bool  # one is idle, and the gate shows it
-    wake_up_coming: bool
+    timer_coming: bool  # its sleep has ended, or ends when the batch is due
+    wake_up_coming: bool  # a thread is about to wake it, with no execution in between
 
 
 class ExecutionView(NamedTuple):

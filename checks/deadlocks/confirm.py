@@ -71,7 +71,10 @@ class _Approach:
 
     def head_for(self, state: StuckState) -> None:
         if self.draw:
-            self._make_history(self.draw)
+            if self._sometimes():
+                self._make_history(self.draw)
+            if self.draw.random() < 0.7:
+                self._put_in_order(state)
         first = state.blocked if state.shape is Shape.HOLD_AND_WAIT else state.holders
         self._occupy(first)
         if self._sometimes():
@@ -101,11 +104,37 @@ class _Approach:
         for name in self.names:
             rounds = draw.choice((0, 0, 0, 1, 2, min(2 * worst, 50), min(4 * worst, 200)))
             for _ in range(draw.choice((rounds, rounds * len(configs[name].instances)))):
-                self.director.arrive(name)
-                self.director.hangs()
+                self._one_execution(name)
         if self._sometimes():
             self.wander(draw.randint(2, 10))
             self.director.hangs()
+
+    def _put_in_order(self, state: StuckState) -> None:
+        """Moves the callers behind the top of the heap, and then what they will wait for behind them."""
+        layers = (
+            (state.top, state.blocked, state.staged) if state.shape is Shape.LOST_GRANT else (state.top, state.staged)
+        )
+        ahead: list[str] = []
+        for layer in layers:
+            names = [name for name in dict.fromkeys(name for name, _ in layer) if name not in ahead]
+            margin = self._sometimes()
+            for name in names if ahead else ():
+                while (behind := self._ranks(ahead)[-1] + margin - self._ranks([name])[0]) > 0:
+                    size = len(self.director.system.models[name].instances)
+                    for _ in range(size):
+                        self._one_execution(name)
+                    # Its calls move its callees down too, so it may never catch up.
+                    gained = self._ranks(ahead)[-1] + margin - self._ranks([name])[0] < behind
+                    if not gained or len(self.director.beats) > BEATS_PER_STATE:
+                        break
+            ahead += names
+
+    def _ranks(self, names: list[str]) -> list[int]:
+        return sorted(each.rank for name in names for each in self.director.scheduler.models[name].queues.instances)
+
+    def _one_execution(self, name: str) -> None:
+        self.director.arrive(name)
+        self.director.hangs()
 
     def _sometimes(self) -> bool:
         return self.draw is not None and self.draw.random() < 0.5

@@ -12,6 +12,7 @@ from stallproof.spec.behaviour import Behaviour, Patch
 from stallproof.spec.config import System
 
 MOST_FLAGS = 12
+FEW_MODELS = 30
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
@@ -39,7 +40,8 @@ def ring_fixes(system: System, behaviour: Behaviour, rings: Sequence[Sequence[st
         rest = f"\nThat alone leaves a deadlock over resources. {resource_fix(opened, behaviour, ())}"
     return [
         f"Remove the call from {listed([f'{caller} to {callee}' for caller, callee in calls])}: do that work in the "
-        f"caller's own process, or in a copy of the callee that calls nothing. More instances only put the hang off.{rest}"
+        "caller's own process, or in a copy of the callee that calls nothing. "
+        f"More instances only put the hang off.{rest}"
         for calls in cuts
     ]
 
@@ -83,7 +85,9 @@ def _callers_claim_nothing(system: System, behaviour: Behaviour, involved: Colle
 
 def _larger_pools(system: System, behaviour: Behaviour, involved: Collection[str]) -> str:
     totals, demand = system.totals(), slices.demand(system)
-    for names in (involved, {name for name, _ in totals}):
+    everything = {name for name, _ in totals}
+    # In a large deployment the other contended pools nearly always need raising too, and asking would take long.
+    for names in (involved, everything) if len(system.models) <= FEW_MODELS else (everything,):
         raised = {pool: demand[pool] for pool in totals if pool[0] in names and demand[pool] > totals[pool]}
         fixed = slices.with_totals(system, totals | raised)
         if not can_get_stuck(fixed, behaviour):

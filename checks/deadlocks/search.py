@@ -18,8 +18,8 @@ RESOURCE_DEADLOCK = "resource-deadlock"
 LIMITER_DEADLOCK = "limiter-deadlock"
 
 STATES_PER_SHAPE = 6
-SMALL_SLICE = 8  # models
-MOST_HANGS = 5  # the fix is checked against all, reported or not.
+SMALL_SLICE = 4  # models
+MOST_HANGS = 3  # the fix is checked against all, reported or not.
 
 
 @dataclass(frozen=True)
@@ -54,30 +54,21 @@ def can_get_stuck(system: System, behaviour: Behaviour) -> bool:
 
 
 def find_hangs(system: System, behaviour: Behaviour) -> tuple[list[Hang], list[Doubt]]:
-    """After each hang it looks again without those callers, so that one cause is reported once."""
+    """After a resource deadlock it looks again without those callers. The limiter's one heap is one cause."""
     hangs: list[Hang] = []
-    while len(hangs) < MOST_HANGS:
-        doubts = []
-        for question in _questions(system, behaviour):
-            answer = _answer(system, behaviour, question)
-            if isinstance(answer, Hang):
-                hangs.append(answer)
-                system = slices.without(system, {*answer.callers, *_sharers(system, answer)})
+    doubts: list[Doubt] = []
+    questions = _questions(system, behaviour)
+    while len(hangs) < MOST_HANGS and (question := next(questions, None)):
+        answer = _answer(system, behaviour, question)
+        if isinstance(answer, Hang):
+            hangs.append(answer)
+            if answer.rule == LIMITER_DEADLOCK:
                 break
-            if answer and question.settles:
-                doubts.append(answer)
-        else:
-            return hangs, doubts
-    return hangs, []
-
-
-def _sharers(system: System, hang: Hang) -> list[str]:
-    """The models that contend for the same pools, where that contention is what hung it."""
-    if hang.rule != LIMITER_DEADLOCK:
-        return []
-    pools = slices.contended(hang.run.scenario.system)
-    names = {name for name, _ in pools}
-    return [user for (name, _), users in slices.contended(system).items() if name in names for user in users]
+            system = slices.without(system, answer.callers)
+            questions, doubts = _questions(system, behaviour), []
+        elif answer and question.settles:
+            doubts.append(answer)
+    return hangs, doubts
 
 
 def _questions(system: System, behaviour: Behaviour) -> Iterator[_Question]:
@@ -91,11 +82,14 @@ def _questions(system: System, behaviour: Behaviour) -> Iterator[_Question]:
     if Patch.GREEDY_ALLOCATION in behaviour.patches:
         return
     # The released limiter's one heap couples every caller to every contended pool, so no slice by the graph is sound.
-    shapes = (Shape.HEAD_OF_LINE, Shape.LOST_GRANT)
-    callers = [name for name, callees in system.calls.items() if callees]
+    users = set(chain.from_iterable(pools.values()))
+    callers = sorted((name for name, callees in system.calls.items() if callees), key=lambda name: name not in users)
+    # Only a caller that holds a contended resource can keep the top of the heap from fitting for ever.
+    shapes = (Shape.HEAD_OF_LINE, Shape.LOST_GRANT) if callers[0] in users else (Shape.LOST_GRANT,)
     everyone = slices.with_callees(system, chain(callers, *pools.values()))
     if len(everyone) > 3 * SMALL_SLICE:
-        near = [*callers[:SMALL_SLICE], *min(pools.values(), key=len)[:SMALL_SLICE]]
+        pool = next((names for names in pools.values() if callers[0] in names), min(pools.values(), key=len))
+        near = [*callers[:SMALL_SLICE], *pool[:SMALL_SLICE]]
         yield _Question(LIMITER_DEADLOCK, slices.with_callees(system, near)[: 4 * SMALL_SLICE], shapes, settles=False)
     yield _Question(LIMITER_DEADLOCK, everyone, shapes)
 
@@ -111,16 +105,18 @@ def _answer(system: System, behaviour: Behaviour, question: _Question) -> Hang |
                     return _named(run)
                 unconfirmed.append(state)
     except SolverGaveUp as reason:
-        return Doubt(
-            question.rule, tuple(question.names[:SMALL_SLICE]), f"the search for a stuck state ran out: {reason}"
-        )
+        return Doubt(question.rule, tuple(question.names[:8]), f"the search for a stuck state ran out: {reason}")
     if not unconfirmed:
         return None
     cast = slices.part(system, chain.from_iterable(state.models for state in unconfirmed), totals)
     if (beats := hang_at_random(cast, behaviour)) and (run := confirmed(cast, behaviour, beats)):
         return _named(run)
     models = unconfirmed[0].models
-    return Doubt(question.rule, tuple(models), f"{', '.join(models)} have a stuck state that no run reached")
+    return Doubt(
+        question.rule,
+        tuple(models),
+        f"{', '.join(models)} have a stuck state that no run reached, though nothing rules it out",
+    )
 
 
 def _named(run: Run) -> Hang:

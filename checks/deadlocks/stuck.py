@@ -51,18 +51,15 @@ def stuck_states(system: System, names: Sequence[str], behaviour: Behaviour, sha
     return _Query(system, names, behaviour, shape).states()
 
 
-def _sum(terms: Iterable[z3.ArithRef | int]) -> z3.ArithRef:
-    return z3.Sum([z3.IntVal(0), *terms])
-
-
 class _Query:
     def __init__(self, system: System, names: Sequence[str], behaviour: Behaviour, shape: Shape) -> None:
         self.system = system
         self.behaviour = behaviour
         self.shape = shape
         self.totals = system.totals()
-        self.solver = z3.SolverFor("QF_LIA")
-        self.solver.set(timeout=SOLVER_TIMEOUT_MS)
+        self.context = z3.Context()  # its own, so that no earlier work changes which state is found
+        self.solver = z3.SimpleSolver(ctx=self.context)
+        self.solver.set(timeout=SOLVER_TIMEOUT_MS, ctrl_c=False)
         self.sizes = {(name, each): n for name in names for each, n in Counter(system.models[name].instances).items()}
         self.groups: dict[str, list[Group]] = defaultdict(list)
         for group in self.sizes:
@@ -71,7 +68,7 @@ class _Query:
         self.holders: Counts = {}
         self.top: Counts = {}
         self.solver.add([self.blocked[group] + self.staged[group] <= size for group, size in self.sizes.items()])
-        self.solver.add(_sum(self.blocked.values()) > 0, _sum(self.staged.values()) > 0)
+        self.solver.add(self._sum(self.blocked.values()) > 0, self._sum(self.staged.values()) > 0)
         used = self._running(self.blocked)
         self.waiters = self._calls(self.blocked, exactly=True)
         for name, waiters in self.waiters.items():
@@ -87,7 +84,7 @@ class _Query:
 
     def states(self) -> Iterator[StuckState]:
         parts = (self.blocked, self.staged, self.holders, self.top)
-        size = _sum(count for part in parts for count in part.values())
+        size = self._sum(count for part in parts for count in part.values())
         while model := self._solve():
             low = 0
             while (high := model.eval(size).as_long()) > low:
@@ -109,8 +106,12 @@ class _Query:
             raise SolverGaveUp(self.solver.reason_unknown())
         return self.solver.model() if answer == z3.sat else None
 
+    def _sum(self, terms: Iterable[z3.ArithRef]) -> z3.ArithRef:
+        listed = list(terms) or [z3.IntVal(0, self.context)]
+        return listed[0] if len(listed) == 1 else z3.Sum(listed)
+
     def _natural(self) -> z3.ArithRef:
-        value = z3.FreshInt()
+        value = z3.FreshInt(ctx=self.context)
         self.solver.add(value >= 0)
         return value
 
@@ -118,7 +119,7 @@ class _Query:
         return {group: self._natural() for group in self.sizes}
 
     def _of(self, counts: Counts, name: str) -> z3.ArithRef:
-        return _sum(counts[group] for group in self.groups[name])
+        return self._sum(counts[group] for group in self.groups[name])
 
     def _occupied(self, name: str) -> z3.ArithRef:
         return self._of(self.blocked, name) + self._of(self.staged, name)
@@ -138,27 +139,27 @@ class _Query:
         for group, count in counts.items():
             for pool, need in group[1].needs.items():
                 terms[pool].append(need * count)
-        used = {pool: _sum(each) for pool, each in terms.items()}
+        used = {pool: self._sum(each) for pool, each in terms.items()}
         self.solver.add([amount <= self.totals[pool] for pool, amount in used.items()])
         return used
 
     def _short(self, group: Group, used: dict[Pool, z3.ArithRef]) -> z3.BoolRef:
-        return z3.Or([used[pool] + need > self.totals[pool] for pool, need in group[1].needs.items()])
+        return z3.Or(*(used[pool] + need > self.totals[pool] for pool, need in group[1].needs.items()), self.context)
 
     def _calls(self, callers: Counts, exactly: bool) -> dict[str, z3.ArithRef]:
         """Spreads each model's callers, or only some of them, over its callees, and gives each callee's waiters."""
         waiters = defaultdict(list)
         for name in self.groups:
             shares = {callee: self._natural() for callee in self.system.calls.get(name, ()) if callee in self.groups}
-            spread, count = _sum(shares.values()), self._of(callers, name)
+            spread, count = self._sum(shares.values()), self._of(callers, name)
             self.solver.add(spread == count if exactly else spread <= count)
             for callee, share in shares.items():
                 waiters[callee].append(share)
-        return {callee: _sum(shares) for callee, shares in waiters.items()}
+        return {callee: self._sum(shares) for callee, shares in waiters.items()}
 
     def _choose_top(self, used: dict[Pool, z3.ArithRef]) -> None:
         self.top = self._counts()
-        self.solver.add(_sum(self.top.values()) == 1)
+        self.solver.add(self._sum(self.top.values()) == 1)
         self.solver.add([z3.Implies(count > 0, self._short(group, used)) for group, count in self.top.items()])
 
     def _count_attempts(self) -> None:
@@ -188,4 +189,4 @@ class _Query:
             if name in self.waiters and not self.system.models[name].batching:
                 self.solver.add(z3.Or(self._saturated(name), later >= self.waiters[name] - early[name]))
             stagings.append(later)
-        self.solver.add(_sum(self.blocked.values()) >= _sum(self.holders.values()) + _sum(stagings))
+        self.solver.add(self._sum(self.blocked.values()) >= self._sum(self.holders.values()) + self._sum(stagings))

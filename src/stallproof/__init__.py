@@ -1,1 +1,10 @@
-"""Finds stalls, deadlocks and misleading queue metrics in Triton deployments."""
+"""Finds stalls, deadlocks and misleading queue metrics in Triton deployments.
+
+The names in `__all__` are the public API. Every module beneath them is internal.
+"""
+
+from stallproof.api import assert_clean, check, simulate, verify
+from stallproof.spec.allocator import Allocator, Resources, StagedInstance
+from stallproof.spec.errors import InputError
+
+__all__ = ["Allocator", "InputError", "Resources", "StagedInstance", "assert_clean", "check", "simulate", "verify"]

@@ -1,18 +1,74 @@
-"""The functions of the public API. Each imports what it needs when it is called."""
+"""The functions of the public API. Each imports what it needs when it is called, and raises InputError on bad input."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
+from stallproof.spec.allocator import Allocator
 from stallproof.spec.behaviour import parse_patches, parse_release
 from stallproof.spec.errors import InputError
-from stallproof.spec.run import Run
+
+if TYPE_CHECKING:
+    from stallproof.spec.findings import CheckReport
+    from stallproof.spec.run import Run
+    from stallproof.spec.verdicts import VerifyReport
 
 StrPath = str | os.PathLike[str]
+Names = str | Iterable[str]
 
 
-def simulate(file: StrPath, *, patches: Iterable[str] | None = None, triton_version: str | None = None) -> Run:
+class CheckOptions(TypedDict, total=False):
+    server_args: str | None
+    gpus: int | None
+    triton_version: str | None
+    patches: Names
+    fail_on: str | None
+    settings: StrPath | None
+
+
+def check(
+    *paths: StrPath,
+    server_args: str | None = None,
+    gpus: int | None = None,
+    triton_version: str | None = None,
+    patches: Names = (),
+    fail_on: str | None = None,
+    settings: StrPath | None = None,
+) -> CheckReport:
+    """Checks a deployment as `stallproof check` does, settings file included."""
+    from stallproof.checking import check_paths
+    from stallproof.spec.findings import Level
+    from stallproof.spec.settings import Settings
+
+    if not paths:
+        raise InputError("name at least one path to check")
+    if fail_on is not None and fail_on not in list(Level):
+        raise InputError(f"unknown level {fail_on!r} for fail_on: choose from {', '.join(Level)}")
+    flags = Settings(
+        server_args=server_args,
+        gpus=gpus,
+        triton_version=triton_version,
+        patches=_names(patches),
+        fail_on=Level(fail_on) if fail_on else None,
+    )
+    return check_paths([Path(path) for path in paths], flags, None if settings is None else Path(settings))
+
+
+def assert_clean(*paths: StrPath, **options: Unpack[CheckOptions]) -> None:
+    """Raises AssertionError, with the text report, wherever `stallproof check` would exit 1 or 3."""
+    __tracebackhide__ = True  # pytest then points at the user's line
+    from stallproof.reports.text.terminal import plain, report_lines
+
+    report = check(*paths, **options)
+    if report.exit_code:
+        raise AssertionError("\n" + plain(report_lines(report, width=100)))
+
+
+def simulate(file: StrPath, *, patches: Names | None = None, triton_version: str | None = None) -> Run:
     """Runs a scenario file. `patches` and `triton_version` replace the file's own."""
     from stallproof.impl import simulator
     from stallproof.readers.scenario import read_scenario
@@ -20,7 +76,7 @@ def simulate(file: StrPath, *, patches: Iterable[str] | None = None, triton_vers
     scenario = read_scenario(Path(file))
     behaviour = scenario.behaviour
     if patches is not None:
-        behaviour = replace(behaviour, patches=parse_patches(patches))
+        behaviour = replace(behaviour, patches=parse_patches(_names(patches)))
     if triton_version is not None:
         behaviour = replace(behaviour, release=parse_release(triton_version))
     try:
@@ -29,3 +85,31 @@ def simulate(file: StrPath, *, patches: Iterable[str] | None = None, triton_vers
         return simulator.simulate_as_far_as_it_fits(replace(scenario, behaviour=behaviour))
     except InputError as error:
         raise InputError(error.cause, str(file)) from None
+
+
+def verify(
+    *,
+    patches: Names | None = None,
+    properties: Names = (),
+    engines: Names = (),
+    allocator: Allocator | None = None,
+    seed: int = 0,
+    budget: float | None = None,
+) -> VerifyReport:
+    """Checks the reference scheduler as `stallproof verify` does, in this process."""
+    from stallproof.checks.jobs import InProcess
+    from stallproof.verifying import run_verify
+
+    return run_verify(
+        InProcess(),
+        patches=None if patches is None else _names(patches),
+        properties=_names(properties),
+        engines=_names(engines),
+        allocator=allocator,
+        seed=seed,
+        budget=budget,
+    )
+
+
+def _names(names: Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)

@@ -1,0 +1,185 @@
+"""The claims about the consumer count, each decided by a run, a search or a proof."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from stallproof.checks.audit.evidence import by_proof, by_search, explore, ruling
+from stallproof.checks.brief import Brief
+from stallproof.checks.drift import find_drift
+from stallproof.checks.driver import Driver, Setup, scenario_of
+from stallproof.checks.explorer import benches
+from stallproof.checks.explorer.search import Search
+from stallproof.checks.leaks import Cue, Steering
+from stallproof.checks.lock_order import reference_lock_graph
+from stallproof.checks.proofs import counts
+from stallproof.impl.observe import idle_threads
+from stallproof.impl.simulator import simulate
+from stallproof.spec.behaviour import RELEASED, Patch
+from stallproof.spec.config import Batching, Instance, ModelConfig, QueuePolicy, System
+from stallproof.spec.properties import CONSUMER_COUNT, DEADLOCK_FREEDOM, Situation
+from stallproof.spec.run import Run
+from stallproof.spec.scenario import Reload, Request
+from stallproof.spec.verdicts import Evidence, Ruling, Verdict
+
+CREDIT = RELEASED.plus(Patch.CREDIT_MERGES)
+CREDIT_BOTH = RELEASED.plus(Patch.CREDIT_BOTH_QUEUES)
+MERGE_SIZES = range(2, 9)
+SEARCHED_INSTANCES = 5
+NO_MERGE = Evidence(Ruling.UNDECIDED, "No run reached the merge that the claim speaks of.")
+
+
+def _merge_of(payloads: int) -> Run | None:
+    """That many payloads merge into one, on as many instances, and the server then comes to rest."""
+    setup = Setup(benches.consumers(payloads).system, RELEASED)
+    steering = Steering(setup)
+    if not steering.merges((*(1, Cue.WAIT, Cue.BATCH_ONE) * payloads, Cue.TAKE)):
+        return None
+    run = simulate(scenario_of(setup, steering.moves, f"{payloads} payloads merge into one."))
+    return run if len(run.executions) == 1 else None
+
+
+def _lost(run: Run) -> int:
+    return run.trace[-1].idle - run.trace[-1].count
+
+
+def merge_leaks() -> Evidence:
+    if (run := _merge_of(2)) is None:
+        return NO_MERGE
+    rest = run.trace[-1]
+    summary = f"In a run with one merge, the count at rest is {rest.count} beside {rest.idle} idle instances."
+    return Evidence(ruling(_lost(run) > 0), f"{summary} No thread has a step left to take.", counterexample=run)
+
+
+def _leak_formula(k_of: Callable[[int], int]) -> Evidence:
+    runs = {k_of(payloads): run for payloads in MERGE_SIZES if (run := _merge_of(payloads))}
+    if len(runs) < len(MERGE_SIZES):
+        return NO_MERGE
+    wrong = next((run for k, run in runs.items() if _lost(run) != k - 1), None)
+    losses = ", ".join(str(_lost(run)) for run in runs.values())
+    summary = f"One run for each k from {min(runs)} to {max(runs)} loses {losses}."
+    return Evidence(ruling(wrong is None), summary, counterexample=wrong)
+
+
+def needs_two_instances() -> Evidence:
+    one, two = (explore(benches.consumers(size), CONSUMER_COUNT, RELEASED) for size in (1, 2))
+    if Verdict.UNKNOWN in (one.verdict, two.verdict):
+        return Evidence(Ruling.UNDECIDED, f"{one.detail} {two.detail}")
+    return Evidence(
+        ruling(one.verdict is Verdict.EXHAUSTED and two.verdict is Verdict.VIOLATED),
+        f"Explorer, under unlimited traffic with prefetching off. One instance: {one.verdict} ({one.detail}). "
+        f"Two: {two.verdict} ({two.detail}).",
+        one.assumptions,
+        one.counterexample or two.counterexample,
+    )
+
+
+def _over_all_states(
+    searches: list[Search], measure: Callable[[Driver], int | None], judge: Callable[[list[int]], tuple[bool, str]]
+) -> Evidence:
+    graphs = [search.run((), [measure]) for search in searches]
+    if cut_short := next((graph.cut_short for graph in graphs if graph.cut_short), None):
+        return Evidence(Ruling.UNDECIDED, f"The search stopped, as {cut_short}.")
+    if not all(Situation.MERGE in search.driver.situations.seen for search in searches):
+        return NO_MERGE
+    true, finding = judge([value for graph in graphs for (value,) in graph.facts if isinstance(value, int)])
+    bounds = "; ".join(search.bench.about for search in searches)
+    return Evidence(
+        ruling(true), f"In all {sum(len(graph.facts) for graph in graphs):,} states, {finding}. Bench: {bounds}."
+    )
+
+
+def load_alone_stalls() -> Evidence:
+    def count_if_all_idle(driver: Driver) -> int | None:
+        (model,) = driver.scheduler.models.values()
+        return model.queues.shared.consumer_count if idle_threads(model) == len(model.workers) else None
+
+    return _over_all_states(
+        [Search(benches.consumers(SEARCHED_INSTANCES), Brief(RELEASED))],
+        count_if_all_idle,
+        lambda values: (min(values) <= 0, f"with every instance idle, the count is at least {min(values)}"),
+    )
+
+
+def no_over_credit() -> Evidence:
+    def excess(driver: Driver) -> int:
+        (model,) = driver.scheduler.models.values()
+        parked = model.queues.parked
+        own = (each.queue.consumer_count - (each.thread in parked) for each in model.queues.instances)
+        return max(model.queues.shared.consumer_count - len(parked), *own)
+
+    searches = [
+        Search(bench, Brief(CREDIT)) for bench in (benches.consumers(SEARCHED_INSTANCES), benches.bound_payloads())
+    ]
+    return _over_all_states(
+        searches,
+        excess,
+        lambda values: (max(values) <= 0, f"a count less its parked consumers is at most {max(values)}"),
+    )
+
+
+def scale_down_stalls() -> Evidence:
+    if (leak := _merge_of(2)) is None:
+        return NO_MERGE
+    at_rest = leak.scenario.until_ms
+    scenario = replace(
+        leak.scenario,
+        about="A merge leaks one, and an in-place reload then leaves one instance.",
+        reloads=(Reload(at_rest, "m", (Instance(),)),),
+        requests=(*leak.scenario.requests, Request("after", at_rest + 1_000, "m")),
+        until_ms=at_rest + 3_000,
+    )
+    run = simulate(scenario)
+    summary = f"After one merge and a reload from 2 instances to 1, the count is {run.trace[-1].count}, and the next "
+    summary += f"request's outcome is {run.observed['after'].outcome}."
+    return Evidence(ruling(run.violation(DEADLOCK_FREEDOM.id) is not None), summary, counterexample=run)
+
+
+def zero_timeout_is_enough() -> Evidence:
+    settings = {
+        "no queue policy": Batching(delay_us=2_000),
+        "only max_queue_size": Batching(delay_us=2_000, default_policy=QueuePolicy(max_size=100)),
+        "only priority_levels": Batching(delay_us=2_000, priority_levels=2, default_priority=1),
+    }
+    analyses = {
+        name: find_drift(System({"m": ModelConfig(8, (Instance(),) * 12, batching)}), "m", RELEASED)
+        for name, batching in settings.items()
+    }
+    faults = [fault for analysis in analyses.values() for fault in analysis.faults]
+    if not faults and any(analysis.doubts for analysis in analyses.values()):
+        return NO_MERGE
+    outcomes = "; ".join(f"{name} {'decays' if found.faults else 'keeps them all'}" for name, found in analyses.items())
+    summary = f"Runs on 12 instances with a timeout of 0: {outcomes}."
+    return Evidence(ruling(not faults), summary, counterexample=faults[0].counterexample if faults else None)
+
+
+def credit_keeps_lock_order() -> Evidence:
+    before, after = reference_lock_graph(RELEASED), reference_lock_graph(CREDIT)
+    added = ", ".join(f"{edge.held} -> {edge.taken}" for edge in after.edges if edge not in before.edges)
+    if not added:
+        return Evidence(Ruling.UNDECIDED, "No run took a lock for the credit.")
+    cycles = [" -> ".join(cycle) for cycle in after.cycles if cycle not in before.cycles]
+    summary = f"In the graph of the locks taken in every short run, the credit adds {added}. New cycles: "
+    return Evidence(ruling(not cycles), f"{summary}{'; '.join(cycles) or 'none'}.")
+
+
+COUNT_CLAIMS: Mapping[str, Callable[[], Evidence]] = {
+    "merge-leaks": merge_leaks,
+    "extra-k-leaks-k-minus-1": lambda: _leak_formula(lambda payloads: payloads - 1),
+    "total-k-leaks-k-minus-1": lambda: _leak_formula(lambda payloads: payloads),
+    "needs-two-instances": needs_two_instances,
+    "load-alone-stalls": load_alone_stalls,
+    "scale-down-stalls": scale_down_stalls,
+    "zero-timeout-is-enough": zero_timeout_is_enough,
+    "credit-restores-count": lambda: by_proof(
+        [counts.shared_queue(CREDIT)], benches.consumers(3), CONSUMER_COUNT, CREDIT
+    ),
+    "no-over-credit": no_over_credit,
+    "credit-keeps-lock-order": credit_keeps_lock_order,
+    "residual-drift": lambda: by_search(benches.bound_payloads(), CONSUMER_COUNT, CREDIT, claims_violation=True),
+    "both-queues-balance": lambda: by_proof(
+        [counts.shared_queue(CREDIT_BOTH), counts.bound_queues(CREDIT_BOTH)],
+        benches.bound_payloads(),
+        CONSUMER_COUNT,
+        CREDIT_BOTH,
+    ),
+}

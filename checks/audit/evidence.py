@@ -1,0 +1,45 @@
+"""Turns what an engine found into a ruling on a claim."""
+
+from math import inf
+
+from stallproof.checks.brief import Brief
+from stallproof.checks.explorer.benches import Bench
+from stallproof.checks.explorer.implementation import task_for
+from stallproof.checks.proofs.theorem import Status, Theorem, prove
+from stallproof.checks.verification import combined, run_task
+from stallproof.spec.behaviour import Behaviour
+from stallproof.spec.properties import Property
+from stallproof.spec.verdicts import Evidence, Result, Ruling, Verdict
+
+
+def ruling(true: bool) -> Ruling:
+    return Ruling.HOLDS if true else Ruling.REFUTED
+
+
+def explore(bench: Bench, checked: Property, behaviour: Behaviour) -> Result:
+    return run_task(task_for(bench, Brief(behaviour, (checked.id,))))[0]
+
+
+def by_search(bench: Bench, checked: Property, behaviour: Behaviour, *, claims_violation: bool) -> Evidence:
+    (result,) = combined([explore(bench, checked, behaviour)])
+    if result.verdict is Verdict.UNKNOWN:
+        return Evidence(Ruling.UNDECIDED, f"Explorer, on {result.bound}. {result.detail}")
+    if result.verdict is Verdict.VIOLATED:
+        summary = f"The explorer found a run in which {result.detail}. Bench: {result.bound}."
+        return Evidence(ruling(claims_violation), summary, counterexample=result.counterexample)
+    summary = f"The explorer exhausted {result.detail}, and {checked.id} holds. Bench: {result.bound}."
+    return Evidence(ruling(not claims_violation), summary, result.assumptions)
+
+
+def by_proof(theorems: list[Theorem], bench: Bench, checked: Property, behaviour: Behaviour) -> Evidence:
+    """The search supplies the counterexample if there is one, and checks what the proofs take on trust."""
+    searched = by_search(bench, checked, behaviour, claims_violation=False)
+    if searched.ruling is not Ruling.HOLDS:
+        return searched
+    proofs = [prove(theorem, inf) for theorem in theorems]
+    for proof in proofs:
+        if proof.status is not Status.PROVED:
+            return Evidence(Ruling.UNDECIDED, proof.detail)
+    proved = (f"{theorem.about} ({proof.detail})" for theorem, proof in zip(theorems, proofs, strict=True))
+    assumptions = dict.fromkeys(each for proof in proofs for each in proof.assumptions)
+    return Evidence(Ruling.HOLDS, f"Proved by z3 on the implementation: {'; '.join(proved)}.", tuple(assumptions))

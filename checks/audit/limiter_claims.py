@@ -1,0 +1,42 @@
+"""The claims about the rate limiter, each decided by a search or a proof."""
+
+from collections.abc import Callable, Mapping
+
+from stallproof.checks.audit.evidence import by_proof, by_search
+from stallproof.checks.driver import Send
+from stallproof.checks.explorer import benches
+from stallproof.checks.explorer.benches import Bench, Reduction
+from stallproof.checks.proofs import allocation
+from stallproof.spec.behaviour import RELEASED, Patch
+from stallproof.spec.config import System
+from stallproof.spec.properties import DEADLOCK_FREEDOM, NO_STALLED_INSTANCE, NO_STARVATION
+from stallproof.spec.verdicts import Evidence
+
+GREEDY = RELEASED.plus(Patch.GREEDY_ALLOCATION)
+
+
+def _bench(about: str, system: System) -> Bench:
+    sends, properties = tuple(map(Send, system.models)), (DEADLOCK_FREEDOM, NO_STALLED_INSTANCE)
+    return Bench(f"{about}: 4 requests", system, sends, properties, Reduction.LOCAL_STEPS, requests=4)
+
+
+_EXAMPLE = _bench("b and c share a resource and call a", benches.head_of_line())
+_UNEQUAL = _bench("needs 2, 1 and 1 of 2", benches.unequal_needs())
+_HOLD_AND_WAIT = _bench("b holds what its callee a needs", benches.limited({"a": (1,), "b": (1,)}, 1, {"b": ("a",)}))
+
+LIMITER_CLAIMS: Mapping[str, Callable[[], Evidence]] = {
+    "top-only-deadlocks": lambda: by_search(_EXAMPLE, DEADLOCK_FREEDOM, RELEASED, claims_violation=True),
+    "greedy-cures-example": lambda: by_search(_EXAMPLE, DEADLOCK_FREEDOM, GREEDY, claims_violation=False),
+    "greedy-leaves-none-that-fits": lambda: by_proof(
+        [allocation.no_stalled_instance(GREEDY)], _UNEQUAL, NO_STALLED_INSTANCE, GREEDY
+    ),
+    # If the top fits, something is granted; and the first grant can be none but the top.
+    "greedy-keeps-priority": lambda: by_proof(
+        [allocation.keeps_priority(GREEDY), allocation.no_stalled_instance(GREEDY)],
+        _UNEQUAL,
+        NO_STALLED_INSTANCE,
+        GREEDY,
+    ),
+    "greedy-prevents-all-deadlock": lambda: by_search(_HOLD_AND_WAIT, DEADLOCK_FREEDOM, GREEDY, claims_violation=False),
+    "greedy-never-starves": lambda: by_search(benches.starvation(), NO_STARVATION, GREEDY, claims_violation=False),
+}

@@ -1,0 +1,71 @@
+"""Hypothesis strategies for the systems that the state machines drive."""
+
+from hypothesis import strategies as st
+
+from stallproof.checks.explorer.benches import DELAY_US, TIMEOUT_US
+from stallproof.spec.config import (
+    Batching,
+    Instance,
+    ModelConfig,
+    QueuePolicy,
+    Resource,
+    ResourceLimit,
+    ServerConfig,
+    System,
+)
+
+policies = st.builds(
+    QueuePolicy,
+    max_size=st.sampled_from((4, 0, 1, 2)),
+    timeout_us=st.sampled_from((0, TIMEOUT_US)),
+    allow_override=st.booleans(),
+    delay_on_timeout=st.booleans(),
+)
+
+
+@st.composite
+def batchings(draw: st.DrawFn, max_batch_size: int) -> Batching:
+    levels = draw(st.sampled_from((0, 0, 2)))
+    return Batching(
+        preferred_sizes=draw(st.sampled_from(((1,), (1,), (), (2,), (1, 2), (2, max_batch_size)))),
+        delay_us=draw(st.sampled_from((DELAY_US, DELAY_US, DELAY_US, 0))),
+        priority_levels=levels,
+        default_priority=levels,
+        default_policy=draw(policies | st.just(QueuePolicy())),
+        level_policies=((1, draw(policies)),) if levels and draw(st.booleans()) else (),
+    )
+
+
+@st.composite
+def batched_models(draw: st.DrawFn, most_instances: int) -> System:
+    max_batch_size = draw(st.sampled_from((4, 8, 2, 3)))
+    instances = (Instance(),) * draw(st.integers(1, most_instances))
+    variable_shape = draw(st.sampled_from((False, False, True)))
+    return System({"m": ModelConfig(max_batch_size, instances, draw(batchings(max_batch_size)), variable_shape)})
+
+
+@st.composite
+def device_blocking_models(draw: st.DrawFn, most_instances: int) -> System:
+    instances = sorted(draw(st.lists(st.integers(0, 1), min_size=1, max_size=most_instances)))
+    config = ModelConfig(4, tuple(Instance(gpu=gpu) for gpu in instances), draw(batchings(4)), device_blocking=True)
+    return System({"m": config})
+
+
+@st.composite
+def limited_systems(draw: st.DrawFn, most_instances: int) -> System:
+    """Callers need only R and callees only S, so the graph of calls and resources has no cycle."""
+
+    def model(resources: str) -> ModelConfig:
+        needs = tuple(Resource(name, count) for name in resources if (count := draw(st.sampled_from((1, 0, 2)))))
+        instance = Instance(needs, priority=draw(st.sampled_from((0, 0, 2))))
+        count = draw(st.sampled_from((1, 1, min(2, most_instances), most_instances)))
+        batching = draw(batchings(2)) if draw(st.sampled_from((False, False, False, True))) else None
+        return ModelConfig(2 if batching else 0, (instance,) * count, batching)
+
+    callers = ("b", "c")[: draw(st.integers(1, 2))]
+    models = {"a": model("S"), **{name: model("R") for name in callers}}
+    if draw(st.booleans()):
+        models["x"] = model("RS")
+    calls = {name: ("a",) for name in callers if draw(st.sampled_from((True, True, True, False)))}
+    limits = tuple(ResourceLimit(name, draw(st.integers(2, 3))) for name in "RS") if draw(st.booleans()) else ()
+    return System(models, calls, ServerConfig(True, limits))
