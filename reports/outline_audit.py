@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from stallproof.reports.blocks import Block, Bullets, Outline, Paragraph, Room, Section, Tone, capped, prose
-from stallproof.reports.outline_evidence import counterexample_blocks, edge_table, edge_text, lock_blocks
+from stallproof.reports.outline_evidence import counterexample_blocks, edge_list, edge_text, lock_blocks
 from stallproof.reports.words import counted, sentence
 from stallproof.spec.verdicts import AuditReport, Claim, Ruling, SourceLocks
 
@@ -24,9 +24,7 @@ def audit_outline(report: AuditReport, room: Room) -> Outline:
     if numbers and not room.roomy:
         blocks.append(Section("Assumptions", [Paragraph(text, f"A{number}") for text, number in numbers.items()]))
     if graph := report.lock_graph:
-        edges = (
-            [Section("Each edge", [edge_table((*graph.edges, *graph.same_name))], folded=True)] if room.roomy else []
-        )
+        edges = [edge_list(graph)] if room.roomy else []
         blocks.append(Section("Lock order of the reference scheduler", [*lock_blocks(graph), *edges]))
     if report.source:
         blocks.append(
@@ -73,9 +71,9 @@ def _source(source: SourceLocks, room: Room) -> Iterator[Block]:
     }
     for title, lines in lists.items():
         if lines:
-            yield Section(f"{title} ({len(lines):,})", [capped(lines, max(room.brief, 10))], folded=len(lines) > 10)
+            yield Section(f"{title} ({len(lines):,})", [capped(lines, max(room.brief, 25))], folded=len(lines) > 10)
     if room.roomy:
-        yield Section("Each edge", [edge_table(source.graph.edges)], folded=True)
+        yield edge_list(source.graph)
 
 
 def _next_steps(report: AuditReport, room: Room) -> Iterator[str]:

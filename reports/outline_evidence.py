@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from stallproof.reports.blocks import Block, Bullets, Code, Figure, Paragraph, Table, Tone, Trace, table
+from stallproof.reports.blocks import Block, Bullets, Code, Figure, Paragraph, Section, Tone, Trace, table
 from stallproof.reports.kinds import Counterexample
 from stallproof.reports.words import counted, figure, listed, place, visible
 from stallproof.spec.run import Run
@@ -69,6 +69,5 @@ def edge_text(edge: LockEdge, with_calls: bool = True) -> str:
     return visible(f"{edge.held} -> {edge.taken}{where}{via}")
 
 
-def edge_table(edges: Sequence[LockEdge]) -> Table:
-    rows = [(edge.held, edge.taken, place(edge.file, edge.line), " > ".join(edge.via)) for edge in edges]
-    return table(("while holding", "takes", "at", "through"), rows)
+def edge_list(graph: LockGraph) -> Section:
+    return Section("Each edge", [Bullets([*map(edge_text, (*graph.edges, *graph.same_name))])], folded=True)

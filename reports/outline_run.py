@@ -143,7 +143,10 @@ def replay_outline(report: ReplayReport, room: Room) -> Outline:
         None: (Tone.WARN, "This decides nothing. Run it again, with a larger --budget."),
     }[report.agrees]
     return Outline(
-        "stallproof replay", blocks, Paragraph(sentence(report.conclusion), tone=tone), [report.next_step or step]
+        "stallproof replay",
+        blocks,
+        Paragraph(sentence(report.conclusion[:1].upper() + report.conclusion[1:]), tone=tone),
+        [report.next_step or step],
     )
 
 

@@ -1,6 +1,5 @@
 """What `verify` says."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -18,7 +17,7 @@ from stallproof.reports.blocks import (
     prose,
     table,
 )
-from stallproof.reports.outline_evidence import edge_table, lock_blocks
+from stallproof.reports.outline_evidence import edge_list, lock_blocks
 from stallproof.reports.words import behaviour_name, one_line, sentence
 from stallproof.spec.verdicts import Engine, Result, Verdict, VerifyReport
 
@@ -109,6 +108,9 @@ def _violations(results: Sequence[Result]) -> Iterator[Block]:
             blocks.append(Trace(best.counterexample, name))
         else:
             blocks += prose(best.detail)
+        for result in alike:
+            if result.engine is Engine.Z3 and result is not best:
+                blocks += prose(result.detail, "z3")
         if best.lock_graph:
             blocks += lock_blocks(best.lock_graph)
         behaviour = f"with {behaviour_name(patches)}" if patches else "as released"
@@ -130,11 +132,11 @@ def _by_text(pairs: Iterable[tuple[str, Result]]) -> Bullets:
 
 
 def _bounds_by_engine(results: Sequence[Result], room: Room) -> Iterator[Block]:
-    """A bound lists its searches, which many results share. Each is named once, without its count of states."""
+    """A bound lists its searches, which many results share. Each is named once."""
     searches: dict[str, dict[str, None]] = defaultdict(dict)
     for result in results:
         for search in result.bound.split("; "):
-            searches[f"{result.engine} on the {result.subject}"][re.sub(r" \([0-9][^()]*\)$", "", search)] = None
+            searches[f"{result.engine} on the {result.subject}"][search] = None
     for engine, found in searches.items():
         yield Paragraph("", engine)
         yield capped(list(found), max(room.brief, 15))
@@ -142,19 +144,23 @@ def _bounds_by_engine(results: Sequence[Result], room: Room) -> Iterator[Block]:
     yield Paragraph(f"{where} shows which of these each verdict rests on.", tone=Tone.QUIET)
 
 
+def _extent(result: Result) -> str:
+    return one_line(". ".join(filter(None, (result.bound, result.detail))))
+
+
 def _scope(results: Sequence[Result], room: Room) -> Iterator[Block]:
     passed = [result for result in results if result.verdict not in (Verdict.VIOLATED, Verdict.UNKNOWN)]
     if len(passed) > FEW_RESULTS:
         yield Section("Bounds", list(_bounds_by_engine(passed, room)))
     elif passed:
-        yield Section("Bounds", [_by_text((result.bound, result) for result in passed)])
+        yield Section("Bounds", [_by_text((_extent(result), result) for result in passed)])
     if assumptions := list(dict.fromkeys(text for result in passed for text in result.assumptions)):
         yield Section("Assumptions", [Bullets(assumptions)])
     if not room.roomy:
         return
     graphs = {r.behaviour: r.lock_graph for r in passed if r.lock_graph}
     for patches, graph in graphs.items():
-        edges = Section("Each edge", [edge_table((*graph.edges, *graph.same_name))], folded=True)
+        edges = edge_list(graph)
         yield Section(f"Lock order, {behaviour_name(patches)}", [*lock_blocks(graph), edges])
     if results:
         yield Section(
@@ -168,8 +174,7 @@ RESULT_HEADERS = ("property", "behaviour", "engine", "subject", "verdict", "boun
 def _result_row(result: Result) -> list[Cell | str]:
     verdict = Cell(result.verdict, VERDICT_TONES[result.verdict])
     what = [result.property, behaviour_name(result.behaviour), result.engine, result.subject]
-    bound = ". ".join(filter(None, (result.bound, result.detail)))
-    return [*what, verdict, bound, ", ".join(result.reached), f"{result.seconds:.2f}"]
+    return [*what, verdict, _extent(result), ", ".join(result.reached), f"{result.seconds:.2f}"]
 
 
 def _next_steps(report: VerifyReport) -> Iterator[str]:

@@ -47,8 +47,11 @@ class Story:
         self.marked = self.violation.step if self.violation and 0 <= self.violation.step < len(run.trace) else None
         self.waits = run.waits if trace.property in (None, HANG) else ()
         self.loop_from = run.scenario.loop_from
-        self.shows_count = self.violation is not None and self.violation.property in COUNT_PROPERTIES
-        self.shows_heap = not self.shows_count and any(step.staged for step in run.trace)
+        told = self.violation and self.violation.property
+        staged = any(step.staged for step in run.trace)
+        hung_by_count = told == HANG and not staged and run.violation("consumer-count") is not None
+        self.shows_count = told in COUNT_PROPERTIES or hung_by_count
+        self.shows_heap = staged and not self.shows_count
 
     def in_loop(self, index: int) -> bool:
         return self.loop_from is not None and self.loop_from <= index < len(self.run.scenario.schedule)

@@ -49,6 +49,12 @@ def test_a_count_fault_shows_the_count_and_marks_the_step_that_lost_it(shown):
     assert not any("finds the gate open" in line for line in lines)
 
 
+def test_a_hang_that_a_lost_count_causes_shows_the_count(shown):
+    run = records.leak()
+    hung = replace(run, violations=(*run.violations, Violation("deadlock-freedom", "r1 never ends", 6, 6)))
+    assert "step ms thread action idle count" in squeezed(shown(hung))
+
+
 def test_a_limiter_fault_shows_the_heap_and_the_cycle():
     text = cli("simulate", DATA / "recordings" / "hang-head-of-line.json").stdout
     assert "step ms thread action staged" in squeezed(text)
@@ -105,7 +111,7 @@ def test_verify_tells_one_counterexample_and_what_limits_its_verdicts(shown):
 
 def test_many_results_name_each_search_once(shown):
     report = records.verify_report()
-    passes = (replace(report.results[4], bound=f"one bench ({n} states); another ({n} states)") for n in range(20))
+    passes = (replace(report.results[4], bound=f"one bench; bench {n % 3}") for n in range(20))
     assert shown(replace(report, results=tuple(passes))).count("one bench") == 1
 
 
