@@ -121,7 +121,7 @@ def sequence_slots(name: str, variant: Variant) -> Iterator[Hit]:
             "sequence-slot-held",
             "sequence_batching.max_sequence_idle_microseconds",
             f"Abandoned sequences can lock new ones out of {name} for {duration(sequences.idle_us)}.\n"
-            f"It has {counted(sequences.slots, 'slot')}, and a sequence that is never ended keeps its own so long.",
+            f"It has {counted(sequences.slots, 'slot')}, and a sequence that is never ended keeps one for that long.",
             "Lower max_sequence_idle_microseconds to the longest pause of a live client, such as 60000000 (1 min). "
             "A client that pauses for longer loses its state.",
         )

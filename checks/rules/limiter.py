@@ -12,6 +12,8 @@ from stallproof.spec.deployment import Model, Repository, Unknown, Variant
 from stallproof.spec.findings import Finding, Level
 from stallproof.spec.scenario import Request, Scenario
 
+_CHEAP = 64  # the most instances for which a run is simulated
+
 
 class Pools:
     """The sizes of a repository's pools, which by default follow the largest need of any model's instance."""
@@ -44,7 +46,7 @@ def idle_instances(model: Model, variant: Variant, pools: Pools, behaviour: Beha
     if not short:
         return
     limits = tuple(ResourceLimit(name, total, device) for (name, device), total in totals.items())
-    running = _run_at_once(instances, limits, behaviour)
+    running = _run_at_once(instances, limits, behaviour) if len(instances) <= _CHEAP else _fit(instances, totals)
     enough: Counter[str] = Counter()
     for pool in wanted:
         enough[pool[0]] = max(enough[pool[0]], wanted[pool], totals[pool])
@@ -54,7 +56,7 @@ def idle_instances(model: Model, variant: Variant, pools: Pools, behaviour: Beha
     yield Hit(
         "idle-instances",
         f"resource {name}",
-        f"Only {running} of the {len(instances)} instances of {model.name} run at once, even on an idle server.\n"
+        f"Only {running} of the {len(instances)} instances of {model.name} can run at once, even on an idle server.\n"
         f"Together they need {wanted[short[0]]} of {name}, and {source} {totals[short[0]]}.",
         f"Start the server with `{flags}`, and list every other resource too; that needs the capacity to be there. "
         "Or lower count, which frees memory at no cost in throughput.",
@@ -69,6 +71,16 @@ def _run_at_once(instances: tuple[Instance, ...], limits: tuple[ResourceLimit, .
     system = System({"model": ModelConfig(instances=instances)}, server=ServerConfig(True, limits))
     requests = tuple(Request(f"r{index}", 0, "model", run_ms=1000) for index in range(len(instances)))
     return len(simulate(Scenario(system, requests, 500, behaviour=behaviour)).executions)
+
+
+def _fit(instances: Sequence[Instance], totals: Mapping[Pool, int]) -> int:
+    """How many get their resources, taken in order."""
+    free, granted = Counter(totals), 0
+    for instance in instances:
+        if all(count <= free[pool] for pool, count in instance.needs.items()):
+            free.subtract(instance.needs)
+            granted += 1
+    return granted
 
 
 def limited_models(repository: Repository) -> dict[str, Model]:
@@ -88,7 +100,7 @@ def limited_models(repository: Repository) -> dict[str, Model]:
 def limiter_left_off(repository: Repository, limited: Mapping[str, Model], would_bring: Sequence[str]) -> Finding:
     names = [name for name in limited if name in repository.checked]
     first = limited[names[0]]
-    cause = "--rate-limit-resource does not turn it on" if repository.server.limits else "it is off by default"
+    cause = "--rate-limit-resource does not turn it on. " if repository.server.limits else ""
     if would_bring:
         outlook = f"Turning it on would bring {some(would_bring)}."
         fix = "Remove the settings. Or check with `--server-args=--rate-limit=execution_count`, and cure that first."
@@ -96,7 +108,7 @@ def limiter_left_off(repository: Repository, limited: Mapping[str, Model], would
         outlook = "Turning it on would bring no deadlock and no refusal."
         fix = "Start the server with `--rate-limit=execution_count`; instances then wait for their resources. If it "
         fix += "has that flag, give it in --server-args. Or remove the settings."
-    message = f"The rate_limiter settings of {some(names)} do nothing, since the limiter is off.\nIn Triton {cause}. "
+    message = f"The rate_limiter settings of {some(names)} do nothing, since the limiter is off.\n{cause}"
     line = first.line_of("instance_group.rate_limiter")
     return Finding(
         "ineffective-setting", Level.WARNING, tuple(names), first.file, line, message + outlook, fix, subject="limiter"

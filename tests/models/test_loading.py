@@ -126,3 +126,8 @@ def test_any_text_is_parsed_or_refused_at_one_of_its_lines(pieces, placeholders)
     except Refused as refused:
         lines = [refused.line]
     assert all(1 <= line <= text.count("\n") + 1 for line in lines)
+
+
+def test_a_file_that_one_comment_swallows_gets_a_warning(tmp_path):
+    model(tmp_path, "m", ("# ranker\n" + LEAKY).replace("\n", "\r"))
+    assert "carriage returns" in check(tmp_path)["warnings"][0]

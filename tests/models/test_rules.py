@@ -157,3 +157,9 @@ def test_what_is_not_modelled_is_listed_and_does_not_fail(tmp_path):
     model(tmp_path, "llm", 'backend: "vllm"', versions=())
     report = check(tmp_path, "--fail-on", "note")
     assert ([each["models"] for each in report["not_modelled"]], report["exit"]) == ([["llm"], ["talk"]], 0)
+
+
+def test_idle_instances_among_very_many(tmp_path):
+    model(tmp_path, "m", needing(need=2, count=500))
+    (finding,) = found(check(tmp_path, LIMITER + " --rate-limit-resource=R:9"), "idle-instances")
+    assert "Only 4 of the 500" in finding["message"]

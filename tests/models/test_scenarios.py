@@ -63,7 +63,8 @@ def test_nonsense_in_observed_is_left_out(observed):
     [
         ({"format_version": 2, "novelty": 1}, "newer"),
         ({"untill_ms": 1}, "untill_ms"),
-        ({"until_ms": None}, "until_ms is missing"),
+        ({"requests": [{"id": "r", "model": "m"}]}, "at_ms is missing"),
+        ({"requests": [REQUEST | {"run_ms": None}]}, "null"),
         ({"until_ms": float("nan")}, "until_ms"),
         ({"until_ms": "10"}, "number"),
         ({"requests": [REQUEST | {"at_ms": -1}]}, "negative"),

@@ -152,3 +152,10 @@ def test_linked_models_are_judged_in_each_repository_that_holds_them(tmp_path):
         (tmp_path / "both" / name).symlink_to(model(tmp_path / f"only-{name}", name, calls=[other]))
     report = check(tmp_path)
     assert (errors(report), sorted(report["models"])) == (["call-cycle"], ["a", "b"])
+
+
+def test_a_folder_that_is_no_model_is_told_and_a_version_is_never_a_model(tmp_path):
+    (model(tmp_path, "m") / "1" / "config.pbtxt").write_text(LEAKY)
+    (tmp_path / "scripts").mkdir()
+    report = check(tmp_path)
+    assert (report["exit"], list(report["models"]), "scripts" in report["warnings"][0]) == (0, ["m"], True)

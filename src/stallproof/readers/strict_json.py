@@ -66,10 +66,9 @@ class Fields:
         return self.values.get(name) is not None
 
     def _get(self, name: str, default: object) -> object:
-        value = self.values.get(name)
-        if value is None and default is None:
+        if name not in self.values and default is None:
             self.fail(f"{name} is missing")
-        return default if value is None else value
+        return self.values.get(name, default)
 
     def text(self, name: str, default: str | None = None) -> str:
         value = self._get(name, default)

@@ -59,10 +59,14 @@ class Draft:
 
     def is_open(self, path: str) -> bool:
         """Whether a placeholder stands in this field, inside it, or for whole fields around it."""
-        return any(
-            f"{hole.path}.".startswith(f"{path}.") or (not hole.field and f".{path}".startswith(f".{hole.path}"))
-            for hole in self.parsed.outline.holes
-        )
+        holding, around = self._open_paths
+        return path in holding or (bool(around) and not around.isdisjoint(_enclosing(path)))
+
+    @cached_property
+    def _open_paths(self) -> tuple[set[str], set[str]]:
+        holes = self.parsed.outline.holes
+        holding = {path for hole in holes for path in _enclosing(hole.path)}
+        return holding, {hole.path for hole in holes if not hole.field}
 
     def placeholders_in(self, path: str) -> list[Unknown]:
         holes = (hole for hole in self.parsed.outline.holes if hole.path == path)
@@ -137,7 +141,9 @@ class Draft:
         config, flags = self.config, self.reading.flags
         if config.max_batch_size or not flags.auto_complete:
             return ()
-        if config.backend in COMPLETE_FROM_WEIGHTS and not (config.input and config.output):
+        # These two also infer a batch dimension from the dims of the tensors that are listed.
+        inferred = config.backend in ("tensorrt", "tensorflow") and "max_batch_size" not in self.parsed.lines
+        if inferred or (config.backend in COMPLETE_FROM_WEIGHTS and not (config.input and config.output)):
             return (0, flags.default_max_batch_size)
         if any(code.auto_unknown for code in self.code.values()):
             return (0, 2, 64)
@@ -156,6 +162,9 @@ def read_draft(folder: ModelFolder, file: str, reading: Reading, refusals: list[
         cause = "the file starts with a byte order mark" if "8" in encoding else f"the file is in {encoding.upper()}"
         refusals.append(Refusal("encoding", cause, "Save it as UTF-8 with no byte order mark.", 1))
     text = data.decode(encoding, "replace") if encoding else data.decode(errors="surrogateescape")
+    if "#" in text and "\r" in text.strip() and "\n" not in text.strip():
+        cause = "its lines end in carriage returns alone, so Triton reads all that follows a # as one comment"
+        reading.warn(folder, f"{file}: {cause}. Save it with LF or CRLF line ends")
     if reading.settings.values:
         text = fill(text, lambda name: reading.value_of(folder.name, name))
     parsed = parse_config(text, file, reading.release, placeholders=not reading.settings.rendered)
@@ -167,6 +176,12 @@ def read_draft(folder: ModelFolder, file: str, reading: Reading, refusals: list[
 
 def file_of(folder: ModelFolder) -> str:
     return shown(folder.config or folder.path)
+
+
+def _enclosing(path: str) -> list[str]:
+    """A field's path, and that of each block around it up to the top level."""
+    parts = path.split(".")
+    return [".".join(parts[:length]) for length in range(len(parts) + 1)]
 
 
 def _is_there(path: Path) -> bool:

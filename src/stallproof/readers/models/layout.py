@@ -113,7 +113,7 @@ class _Walk:
 
     def site_at(self, path: Path) -> Site | None:
         if path not in self.found.sites:
-            children = [path / name for name, is_folder in self.listing(path).items() if is_folder]
+            children = [path / name for name in self.subfolders(path, self.model_at(path) is not None)]
             kept = [child for child in children if not self.excluded(child) and not self.excluded(child / CONFIG)]
             # A folder that cannot be read may be a model, which must not pass unseen.
             closed = [ModelFolder(each.name, each, each / CONFIG, ()) for each in kept if not _can_list(each)]
@@ -149,7 +149,7 @@ class _Walk:
         elif _VERSION.fullmatch(path.name) and not self.site_at(path) and (model := self.model_at(path.parent)):
             self.one_model(model)
         elif self.tree(path) == [path]:
-            self.found.sites[path].named = True
+            self.name_repository(self.found.sites[path])
 
     def given_file(self, path: Path) -> None:
         if ".pbtxt" in path.name:
@@ -179,9 +179,9 @@ class _Walk:
         """Walks a folder, links last, and gives the repositories that it holds."""
         repositories = []
         seen: set[Path] = set()
-        waiting = deque([(top, self.model_at(top) is not None)])
+        waiting = deque([top])
         while waiting:
-            folder, in_model = waiting.popleft()
+            folder = waiting.popleft()
             if (real := folder.resolve()) in seen:
                 continue
             seen.add(real)
@@ -189,23 +189,31 @@ class _Walk:
                 raise LimitError(f"past the nesting limit of {MAX_NESTING} levels of folders", shown(top))
             if not _can_list(folder):
                 self.found.warnings.append(f"{shown(folder)}: the folder cannot be read, and was not checked")
-            site = None if in_model and self.holds_only_versions(folder) else self.site_at(folder)
-            if site:
+            if site := self.site_at(folder):
                 site.checked.update(site.folders)
                 repositories.append(folder)
+            deeper = set(self.subfolders(folder, self.model_at(folder) is not None))
             for name, is_folder in self.listing(folder).items():
                 child = folder / name
                 if name in _NOT_OURS or self.excluded(child) or self.is_bad_link(child, real):
                     continue
-                if is_folder and not (in_model and _VERSION.fullmatch(name)):
-                    entry = (child, in_model or bool(site and name in site.folders))
-                    (waiting.append if child.is_symlink() else waiting.appendleft)(entry)
-                elif not is_folder and not in_model and name.lower().endswith(_QUERY_SUFFIXES):
+                if name in deeper:
+                    (waiting.append if child.is_symlink() else waiting.appendleft)(child)
+                elif not is_folder and name.lower().endswith(_QUERY_SUFFIXES):
                     self.add_query_file(child)
         return repositories
 
-    def holds_only_versions(self, folder: Path) -> bool:
-        return all(_VERSION.fullmatch(name) for name, is_folder in self.listing(folder).items() if is_folder)
+    def subfolders(self, folder: Path, is_model: bool) -> list[str]:
+        """Those that can hold models, which a model's own versions and configs do not."""
+        names = (name for name, is_folder in self.listing(folder).items() if is_folder)
+        return [name for name in names if not (is_model and (name == "configs" or _VERSION.fullmatch(name)))]
+
+    def name_repository(self, site: Site) -> None:
+        site.named = True
+        for name in sorted(site.unread):
+            if not self.excluded(site.path / name) and not self.excluded(site.path / name / CONFIG):
+                cause = "it has no config and no model file, and Triton takes every folder for a model"
+                self.found.warnings.append(f"{shown(site.path / name)} was passed over: {cause}")
 
     def is_bad_link(self, path: Path, real_parent: Path) -> bool:
         if not path.is_symlink() or path.name == CONFIG:
