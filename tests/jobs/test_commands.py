@@ -19,3 +19,14 @@ def test_check(where):
     code, report = cli_json(*command)
     assert {"call-cycle", "limiter-deadlock"} <= {finding["rule"] for finding in report["findings"]}
     assert cli_json(*command, *flags(where)) == (code, report)
+
+
+@on_workers
+def test_verify(where):
+    def results(*more):
+        code, report = cli_json("verify", "--property", "no-stalled-instance", "--engine", "z3", *more)
+        return code, [result | {"seconds": 0} for result in report["results"]]
+
+    code, here = results()
+    assert {result["verdict"] for result in here} == {"violated", "proved"}
+    assert results(*flags(where)) == (code, here)
