@@ -113,7 +113,7 @@ class _Walk:
 
     def site_at(self, path: Path) -> Site | None:
         if path not in self.found.sites:
-            children = [path / name for name in self.subfolders(path, self.model_at(path) is not None)]
+            children = [path / name for name in self.subfolders(path)]
             kept = [child for child in children if not self.excluded(child) and not self.excluded(child / CONFIG)]
             # A folder that cannot be read may be a model, which must not pass unseen.
             closed = [ModelFolder(each.name, each, each / CONFIG, ()) for each in kept if not _can_list(each)]
@@ -192,7 +192,7 @@ class _Walk:
             if site := self.site_at(folder):
                 site.checked.update(site.folders)
                 repositories.append(folder)
-            deeper = set(self.subfolders(folder, self.model_at(folder) is not None))
+            deeper = set(self.subfolders(folder))
             for name, is_folder in self.listing(folder).items():
                 child = folder / name
                 if name in _NOT_OURS or self.excluded(child) or self.is_bad_link(child, real):
@@ -203,8 +203,9 @@ class _Walk:
                     self.add_query_file(child)
         return repositories
 
-    def subfolders(self, folder: Path, is_model: bool) -> list[str]:
+    def subfolders(self, folder: Path) -> list[str]:
         """Those that can hold models, which a model's own versions and configs do not."""
+        is_model = self.model_at(folder, beside_models=folder.parent in self.found.sites) is not None
         names = (name for name, is_folder in self.listing(folder).items() if is_folder)
         return [name for name in names if not (is_model and (name == "configs" or _VERSION.fullmatch(name)))]
 

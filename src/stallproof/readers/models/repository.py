@@ -223,5 +223,5 @@ def _note_assumptions(draft: Draft) -> None:
         reading.assume("Taken to make no calls, as their model.py is not here", draft.name)
     if any(hole.field and bears_on_scheduling(hole) for hole in draft.parsed.outline.holes):
         reading.assume("Placeholders are taken to get values that load, in", draft.name)
-    if not folder.config and (template := next(folder.path.glob("*.pbtxt*"), None)):
-        reading.warn(folder, f"{shown(template)} was not read, since Triton reads {CONFIG}: name it to check it")
+    for stray in () if folder.config else sorted([*folder.path.glob("*.pbtxt*"), *folder.path.glob(f"*/{CONFIG}")]):
+        reading.warn(folder, f"{shown(stray)} was not read: Triton looks for {folder.name}/{CONFIG}")
