@@ -87,7 +87,10 @@ class Batcher(Thread):
         """False where the end of its sleep would only start the same sleep again."""
         if self.waiting is Waiting.AT_GATE:
             return self.gate_is_open() or (self.queue.may_reject and self.context.release >= TIMEOUT_SWEEP_SINCE)
-        return self.waiting is Waiting.TO_FILL or bool(self.queue)
+        if self.waiting is Waiting.TO_FILL:
+            # With no scan standing, it waits only for its payload to be taken, or for the next request to expire.
+            return self.standing_scan is not None or next(iter(self.queue))[1] < inf
+        return bool(self.queue)
 
     # The thread's own steps.
 
@@ -164,7 +167,7 @@ class Batcher(Thread):
             self._sleep(Waiting.TO_FILL, choice.sleep_until)
             return f"holds back {named(scan.requests)} for the batch to fill"
         if not chosen:
-            if scan.shape_changed and not self.closed:
+            if scan.shape_changed and not self.closed and not self.queue.rejected:
                 # Triton spins here until the payload is taken. Taking it wakes the batcher, so a sleep does the same.
                 self._sleep(Waiting.TO_FILL, min(now + LONGEST_SLEEP, next(iter(self.queue))[1]))
             return "adds nothing to its payload"

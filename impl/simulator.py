@@ -51,7 +51,8 @@ class Simulator(Recorder):
 
     def play(self) -> Run:
         self._follow(self.scenario.schedule)
-        self.runnable = dict.fromkeys(self.scheduler.threads())
+        for thread in self.scheduler.threads():
+            self.signalled(thread)
         self.settle()
         inputs: list[Request | Reload] = [*self.reloads, *self.requests]
         for event in sorted(inputs, key=lambda event: event.at_ms):

@@ -1,6 +1,7 @@
 """Drives the scheduler by the clock.
 
-A thread runs until it blocks, and threads run in the order in which they were woken, as on one core.
+A thread runs until it blocks. Woken instances go before woken batchers, and each kind in the order of waking, which is
+what a real server does on one quiet core.
 """
 
 from heapq import heappop, heappush
@@ -27,7 +28,8 @@ class VirtualTime(Observer):
         self.scheduler = scheduler
         self.context = scheduler.context
         self.context.observer = self
-        self.runnable: dict[Thread, None] = {}
+        self.woken_instances: dict[Thread, None] = {}
+        self.woken_batchers: dict[Thread, None] = {}
         self.touched: dict[Model, None] = {}  # since the last rest
         self.alarms: list[tuple[float, int, Thread]] = []
         self.alarm_of: dict[Thread, float] = {}
@@ -35,7 +37,10 @@ class VirtualTime(Observer):
         self.computed_at: dict[Thread, float] = {}
 
     def signalled(self, thread: Thread) -> None:
-        self.runnable[thread] = None
+        (self.woken_batchers if isinstance(thread, Batcher) else self.woken_instances)[thread] = None
+
+    def next_in_line(self) -> dict[Thread, None]:
+        return self.woken_instances or self.woken_batchers
 
     def arrived(self, model: str, request: Inference) -> None:
         self.touched[self.scheduler.models[model]] = None
@@ -49,11 +54,11 @@ class VirtualTime(Observer):
 
     def settle(self) -> None:
         """Takes every step that needs no time to pass."""
-        while self.runnable:
-            thread = next(iter(self.runnable))
+        while woken := self.next_in_line():
+            thread = next(iter(woken))
             while (action := thread.offer()) and action not in _WAITS_FOR_TIME:
                 self.step(thread, action)
-            del self.runnable[thread]
+            del woken[thread]
             if isinstance(thread, Batcher):
                 self.touched[self.scheduler.models[thread.model_name]] = None
             elif action and thread not in self.alarm_of:
@@ -77,7 +82,7 @@ class VirtualTime(Observer):
                 self.context.now = max(self.context.now, int(time))
                 action = thread.offer()
                 assert action
-                self.runnable[thread] = None
+                self.signalled(thread)
                 self.step(thread, action)
                 self.settle()
         self.context.now = max(self.context.now, end or 0)
