@@ -15,10 +15,19 @@ REFUSALS = {"timeout expired": Outcome.TIMEOUT, "maximum queue size": Outcome.QU
 RELOAD_SECONDS = 120
 
 
+@dataclass(frozen=True)
+class Pause:
+    """From this moment, these of the server's threads stand still, and no others."""
+
+    at_ms: float
+    threads: tuple[int, ...]
+
+
 @dataclass
 class Recording:
     observed: dict[str, Observation] = field(default_factory=dict)
     lag_ms: float = 0  # the most by which a request was sent late, or a stand-in woke late
+    cut_short_ms: float | None = None
 
 
 class Client:
@@ -33,21 +42,18 @@ class Client:
 
     def play(
         self,
-        events: Sequence[Request | Reload],
+        events: Sequence[Request | Reload | Pause],
         until_ms: float,
         *,
         off_the_clock: Collection[Reload] = (),
         hold_until_ms: float = 0,
-        busy: bool = False,
     ) -> Recording:
-        """Returns at `until_ms`, or once all is answered.
-
-        No execution ends before `hold_until_ms`. With `busy`, executions keep the core in place of sleeping.
-        """
+        """Returns at `until_ms`, or once all is answered. No execution ends before `hold_until_ms`."""
         requests = [event for event in events if isinstance(event, Request)]
         self._recording.observed = {request.id: Observation(Outcome.PENDING) for request in requests}
         try:
-            if len(requests) == len(events):  # a reload would block the connections that share its thread
+            # A reload would block the connections that share its thread.
+            if not any(isinstance(event, Reload) for event in events):
                 self._spare = [self._server.connect() for _ in requests]
             self._zero = time.monotonic() + 0.002
             for event in sorted(events, key=lambda event: event.at_ms):
@@ -55,9 +61,11 @@ class Client:
                     break
                 self._collect(self._moment(event.at_ms), to_the_end=True)
                 if isinstance(event, Request):
-                    self._send(event, self._moment(hold_until_ms), busy)
-                else:
+                    self._send(event, self._moment(hold_until_ms))
+                elif isinstance(event, Reload):
                     self._reload(event, event in off_the_clock)
+                else:
+                    self._server.pause(event.threads)
             self._collect(self._moment(until_ms))
             self._server.check_alive()
         except (OSError, HTTPException) as error:
@@ -71,10 +79,10 @@ class Client:
     def _moment(self, at_ms: float) -> float:
         return self._zero + at_ms / 1000
 
-    def _send(self, request: Request, hold_until: float, busy: bool) -> None:
+    def _send(self, request: Request, hold_until: float) -> None:
         repository = self._server.repository
         path = f"/v2/models/{repository.aliases[request.model]}/infer"
-        self._post(request, path, repository.request_body(request, hold_until, busy))
+        self._post(request, path, repository.request_body(request, hold_until))
         self._note_lag(time.monotonic() - self._moment(request.at_ms))
 
     def _reload(self, reload: Reload, off_the_clock: bool) -> None:

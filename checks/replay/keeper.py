@@ -2,9 +2,9 @@
 
     python keeper.py SCRATCH
 
-It reads one line, the server's command and environment. When its input closes, as it does even if the replay is
-killed outright, it ends every process below it, and removes SCRATCH and the shared memory that is named after it.
-It imports the standard library alone.
+Its first line of input is the server's command and environment. Each later line lists the server's threads that are to
+stand still. When the input closes, as it does even if the replay is killed outright, it ends every process below it,
+and removes SCRATCH and the shared memory that is named after it. It imports the standard library alone.
 """
 
 import contextlib
@@ -21,17 +21,20 @@ from pathlib import Path
 
 LOG = "server.log"
 PROCESS_ID = "server.pid"
+LIBC = ctypes.CDLL(None)
 PR_SET_CHILD_SUBREAPER = 36
+PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
+WAIT_FOR_THREADS_TOO = 0x40000000
 
 
 def keep(scratch: Path) -> None:
     # The backend's stubs outlive a crashed server. This makes them our children then, to end and to reap.
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    LIBC.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     stopping = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
     for number in stopping:
         signal.signal(number, lambda *_: sys.exit(1))
     try:
-        if order := sys.stdin.readline():
+        if order := _read_line():
             _serve(scratch, **json.loads(order))
     finally:
         for number in stopping:
@@ -54,12 +57,40 @@ def _serve(scratch: Path, command: list[str], environment: dict[str, str]) -> No
         ending = f"could not be run ({error.strerror})"
     else:
         (scratch / PROCESS_ID).write_text(str(server.pid))
+        paused: set[int] = set()
         while (status := server.poll()) is None:
             if select.select([sys.stdin], [], [], 0.1)[0]:
-                return
+                if not (line := _read_line()):
+                    return
+                paused = _pause(server.pid, paused, set(json.loads(line)))
         ending = f"exited with status {status}" if status >= 0 else f"was ended by signal {-status}"
     print(ending, flush=True)
     sys.stdin.read()
+
+
+def _read_line() -> bytes:
+    """Unbuffered, so that `select` sees every line that is still to come."""
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as lines:
+        return lines.readline()
+
+
+def _pause(server: int, paused: set[int], wanted: set[int]) -> set[int]:
+    """Stops and resumes single threads, as a debugger does. Returns those that now stand still."""
+
+    def ptrace(request: int, thread: int) -> bool:
+        return bool(LIBC.ptrace(request, thread, None, None) == 0)
+
+    for thread in paused - wanted:
+        if not ptrace(PTRACE_DETACH, thread):  # it has died, and is ours to reap
+            with contextlib.suppress(ChildProcessError):
+                os.waitpid(thread, WAIT_FOR_THREADS_TOO)
+    paused = paused & wanted
+    for thread in wanted - paused - {server}:
+        if Path(f"/proc/{server}/task/{thread}").exists() and ptrace(PTRACE_SEIZE, thread):
+            ptrace(PTRACE_INTERRUPT, thread)
+            os.waitpid(thread, WAIT_FOR_THREADS_TOO)
+            paused.add(thread)
+    return paused
 
 
 def _take_turns_on_one_core() -> None:
@@ -84,8 +115,7 @@ def _end_descendants() -> None:
     while children := _children():
         for child in children:
             os.kill(child, signal.SIGKILL)
-        for child in children:
-            os.waitpid(child, 0)
+        os.waitpid(-1, WAIT_FOR_THREADS_TOO)  # any: a paused thread must be reaped before its process can be
 
 
 def _children() -> list[int]:

@@ -10,7 +10,7 @@ from stallproof.spec.config import Instance, ModelConfig
 from stallproof.spec.pbtxt import config_text, quoted
 from stallproof.spec.scenario import Request, Scenario
 
-ORDER_WIDTH = 3  # the numbers that a stand-in reads from a request
+ORDER_WIDTH = 2  # the numbers that a stand-in reads from a request
 
 
 class Repository:
@@ -37,6 +37,8 @@ class Repository:
             version = self.folder / self.aliases[name] / "1"
             version.mkdir(parents=True)
             (version / "model.py").write_bytes(code)
+            # Takes the folder's name. Cached bytecode would count as a change, and make the next reload a full one.
+            (version / "__pycache__").touch()
             self.write_config(name, model.instances)
 
     def write_config(self, name: str, instances: tuple[Instance, ...]) -> None:
@@ -53,9 +55,9 @@ class Repository:
             f'parameters {{ key: "callees" value {{ string_value: {quoted(json.dumps(callees))} }} }}\n'
         )
 
-    def request_body(self, request: Request, hold_until: float, busy: bool) -> bytes:
+    def request_body(self, request: Request, hold_until: float) -> bytes:
         shape = self._tensor_shape(self._system.models[request.model], request.batch, request.shape)
-        row = [request.run_ms / 1000, hold_until, int(busy)] + [0] * (shape[-1] - ORDER_WIDTH)
+        row = [request.run_ms / 1000, hold_until] + [0] * (shape[-1] - ORDER_WIDTH)
         order = {"name": "ORDER", "datatype": "FP64", "shape": shape, "data": row * (shape[0] if shape[1:] else 1)}
         parameters = {"priority": request.priority, "timeout": request.timeout_us}
         return json.dumps({"inputs": [order], "parameters": {k: v for k, v in parameters.items() if v}}).encode()

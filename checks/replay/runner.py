@@ -9,9 +9,9 @@ from stallproof.checks.replay.comparison import TOLERANCE_MS, differing
 from stallproof.checks.replay.installation import Installation
 from stallproof.checks.replay.leak import LeakHunt, merging_model
 from stallproof.checks.replay.server import Server, running_server
-from stallproof.checks.replay.timed import MOST_RUNS, Verdict, agreement, disagreement, play, unanswered
+from stallproof.checks.replay.threads import put_last, tell_apart
+from stallproof.checks.replay.timed import MOST_RUNS, Verdict, agreement, disagreement, play
 from stallproof.impl.simulator import ScheduleError, simulate
-from stallproof.spec.behaviour import parse_release
 from stallproof.spec.properties import CONSUMER_COUNT
 from stallproof.spec.replay import LeakTrial, ReplayReport
 from stallproof.spec.run import Run
@@ -31,7 +31,7 @@ class Replayer:
         simulate(by_the_clock)  # bad input is refused before a server starts
         with running_server(self.installation, scenario) as server:
             deadline = time.monotonic() + self.budget_seconds
-            behaviour = replace(scenario.behaviour, release=parse_release(server.version))
+            behaviour = replace(scenario.behaviour, release=server.release)
             unscheduled = simulate(replace(by_the_clock, behaviour=behaviour))
             scheduled = _scheduled(replace(scenario, behaviour=behaviour))
             simulated = scheduled or unscheduled
@@ -50,7 +50,7 @@ class Replayer:
     ) -> Verdict:
         """Adds further runs to `recordings`, until one agrees or it is plain that none will."""
         seconds = simulated.scenario.until_ms / 1000
-        if seconds > self.budget_seconds and unanswered(recordings[0]):
+        if recordings[0].cut_short_ms:
             return Verdict(
                 None, f"the scenario lasts {seconds:g} s, and the budget ran out after {self.budget_seconds:g}"
             )
@@ -73,7 +73,7 @@ class Replayer:
                 return disagreement(simulated, recordings, self.tolerance_ms)
             with running_server(self.installation, simulated.scenario) as server:
                 if is_race and len(recordings) % 2:
-                    server.hold_back_instances()
+                    put_last(tell_apart(server).silent)
                 recordings.append(play(server, simulated, self.budget_seconds))
         verdict = agreement(simulated, recordings, self.tolerance_ms)
         return replace(verdict, conclusion=f"the race was hit: {verdict.conclusion}") if is_race else verdict
@@ -81,9 +81,9 @@ class Replayer:
     def _hunt_leak(self, server: Server, simulated: Run, hunt: LeakHunt) -> ReplayReport:
         """The file's own requests and reloads come last, to show what they meet on the server that the bursts left."""
         scenario = simulated.scenario
-        watched = min(scenario.until_ms / 1000, self.budget_seconds / 4)
-        trial = hunt.run(self.budget_seconds - watched)
-        recording = play(server, simulated, watched)
+        seconds_kept = self.budget_seconds / 4
+        trial = hunt.run(self.budget_seconds - min(scenario.until_ms / 1000, seconds_kept))
+        recording = play(server, simulated, seconds_kept)
         if hunt.too_busy:
             verdict = Verdict(None, "this machine is too busy to count usable instances", "Run it on a quieter one.")
             return self._report(server, simulated, [recording], verdict)
@@ -105,6 +105,7 @@ class Replayer:
             simulated=simulated,
             observed=recordings[-1].observed,
             runs=len(recordings),
+            cut_short_ms=recordings[-1].cut_short_ms,
             agrees=verdict.agrees,
             conclusion=verdict.conclusion,
             differing=() if leak else self._differing(simulated, recordings[-1]),

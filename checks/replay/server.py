@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import secrets
 import select
@@ -11,33 +10,25 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from typing import NamedTuple
 
 from stallproof.checks.replay import keeper
 from stallproof.checks.replay.installation import Installation
 from stallproof.checks.replay.repository import Repository, every_instance
+from stallproof.spec.behaviour import Release, parse_release
 from stallproof.spec.errors import InputError
 from stallproof.spec.scenario import Scenario
 
 LOOPBACK = "127.0.0.1"
-BATCHER_SLEEP_SECONDS = 0.5
 START_SECONDS = 60
 START_SECONDS_AN_INSTANCE = 5
 ENVIRONMENT = {
-    # A new __pycache__ would turn the next in-place reload into a full one.
-    "PYTHONDONTWRITEBYTECODE": "1",
     # The order in which instances load breaks the rate limiter's ties.
     "TRITON_PARALLEL_INSTANCE_LOADING": "0",
     "OPENBLAS_NUM_THREADS": "1",
 }
-
-
-class ThreadTimes(NamedTuple):
-    ran_ms: float
-    waited_ms: float  # ready to run, with no core to run on
 
 
 class Server:
@@ -55,39 +46,35 @@ class Server:
         return connection
 
     def start(self, installation: Installation) -> None:
-        assert self._keeping.stdin
         self.repository.write()
         order = {"command": self._command(installation), "environment": installation.environment() | ENVIRONMENT}
-        print(json.dumps(order), file=self._keeping.stdin, flush=True)
+        self._tell_keeper(json.dumps(order))
         allowed = START_SECONDS + START_SECONDS_AN_INSTANCE * len(every_instance(self._scenario))
         deadline = time.monotonic() + allowed
-        while not self._answers():
+        while not self.answers():
             if ending := self._ending(0.03):
                 raise self.failure(f"Triton {ending} before it was ready")
             if time.monotonic() > deadline:
                 raise self.failure(f"Triton was not ready after {allowed} s")
 
-    def hold_back_instances(self) -> None:
-        """Lets every other thread go before the instances' threads, as happens by chance on a busy machine.
+    @property
+    def release(self) -> Release:
+        """A build from source reports 2.71.0dev, or no version at all. Then the scenario's release holds."""
+        numbers = re.match(r"2\.[0-9]{1,3}(\.[0-9]+)?", self.version)
+        return parse_release(numbers[0]) if numbers else self._scenario.behaviour.release
 
-        They have no names, but unlike the batchers and the HTTP threads they never wake while the server is at rest.
-        """
-        before = self.thread_times()
-        time.sleep(BATCHER_SLEEP_SECONDS + 0.1)
-        self._answers()
-        for thread, times in self.thread_times().items():
-            if times.ran_ms and times == before.get(thread):
-                with contextlib.suppress(OSError):
-                    os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
+    @property
+    def process_id(self) -> int:
+        return int((self._scratch / keeper.PROCESS_ID).read_text())
 
-    def thread_times(self) -> dict[int, ThreadTimes]:
-        """By thread id. Empty where the kernel does not tell."""
-        times = {}
-        with contextlib.suppress(OSError, ValueError):
-            for thread in Path("/proc", (self._scratch / keeper.PROCESS_ID).read_text(), "task").iterdir():
-                ran, waited, _ = (thread / "schedstat").read_text().split()
-                times[int(thread.name)] = ThreadTimes(int(ran) / 1e6, int(waited) / 1e6)
-        return times
+    def pause(self, threads: Sequence[int]) -> None:
+        """Stops these threads, and resumes any others. It does nothing where a process may not trace its own child."""
+        self._tell_keeper(json.dumps(threads))
+
+    def _tell_keeper(self, line: str) -> None:
+        assert self._keeping.stdin
+        with contextlib.suppress(BrokenPipeError):  # its end shows as the server's
+            print(line, file=self._keeping.stdin, flush=True)
 
     def check_alive(self) -> None:
         """A dead server's connections can stay open in its stubs, which would pass for a hang."""
@@ -133,7 +120,7 @@ class Server:
             *self.repository.server_args,
         ]
 
-    def _answers(self) -> bool:
+    def answers(self) -> bool:
         """Triton listens once its models have loaded. Its id shows that no other server took the port meanwhile."""
         try:
             with contextlib.closing(self.connect()) as connection:

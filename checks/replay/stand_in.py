@@ -1,8 +1,8 @@
 """The `model.py` of every stand-in model. Triton's Python backend runs it, on any Python from 3.8.
 
-A request's first three numbers are how long to run, a moment before which not to end, and whether to keep the core
-busy meanwhile. The answer says when the execution began and ended, its batch size, and how late its sleep ended.
-Moments are seconds on the machine's monotonic clock, which the client shares.
+A request's first two numbers are how long to run, and a moment before which not to end. The answer says when the
+execution began and ended, its batch size, and how late its sleep ended. Moments are seconds on the machine's
+monotonic clock, which the client shares.
 """
 
 from __future__ import annotations
@@ -26,9 +26,8 @@ class TritonPythonModel:
         start = time.monotonic()
         orders = [self.numpy.atleast_2d(request.inputs()[0].as_numpy()) for request in requests]
         due = max(max(start + order[0, 0], order[0, 1]) for order in orders)
-        while (left := due - time.monotonic()) > 0:
-            if not orders[0][0, 2]:
-                time.sleep(left)
+        if (left := due - time.monotonic()) > 0:
+            time.sleep(left)
         overslept = time.monotonic() - due
         for callee, shape in self.callees:
             inputs = [self.backend.Tensor("ORDER", self.numpy.zeros(shape))]

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from stallproof.checks.replay.client import Client, Recording
-from stallproof.checks.replay.comparison import differing, hangs_on_timing, reloads_at_rest
+from stallproof.checks.replay.comparison import differing, hangs_on_timing, reloads_at_rest, slowness_explains
 from stallproof.checks.replay.server import Server
+from stallproof.checks.replay.thread_orders import thread_order_explains
 from stallproof.spec.properties import DEADLOCK_FREEDOM
 from stallproof.spec.run import Run
-from stallproof.spec.scenario import Outcome
+from stallproof.spec.scenario import Outcome, Reload, Request
 
 MOST_RUNS = 3
 MOST_LAG = 0.4  # of the tolerance: a run that lagged more says nothing against the model
@@ -23,11 +24,12 @@ class Verdict:
 
 def play(server: Server, simulated: Run, seconds: float) -> Recording:
     scenario = simulated.scenario
-    return Client(server).play(
-        [*scenario.reloads, *scenario.requests],
-        min(scenario.until_ms, seconds * 1000),
-        off_the_clock=reloads_at_rest(simulated),
-    )
+    until_ms = min(scenario.until_ms, seconds * 1000)
+    events: list[Reload | Request] = [*scenario.reloads, *scenario.requests]
+    recording = Client(server).play(events, until_ms, off_the_clock=reloads_at_rest(simulated))
+    if until_ms < scenario.until_ms and unanswered(recording):
+        recording.cut_short_ms = until_ms
+    return recording
 
 
 def unanswered(recording: Recording) -> int:
@@ -57,7 +59,7 @@ def disagreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: 
     if hangs_on_timing(simulated):
         return Verdict(
             None,
-            "the outcomes differ, but some events are so close that a millisecond changes the simulation's outcome too",
+            "the outcomes differ, but some events are so close that a few milliseconds change the simulation's too",
             "Move the arrivals, ends and timeouts about 100 ms apart.",
         )
     quiet = [recording for recording in recordings if recording.lag_ms <= MOST_LAG * tolerance_ms]
@@ -69,11 +71,19 @@ def disagreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: 
         )
     if len(quiet) < 2:
         return Verdict(None, "the outcomes differ, but the budget left no time to run it again and be sure")
-    wrong = differing(simulated, quiet[-1].observed, tolerance_ms)
-    if differing(replace(simulated, observed=quiet[-2].observed), quiet[-1].observed, tolerance_ms):
+    if slowness_explains(simulated, quiet[-1].observed, tolerance_ms):
         return Verdict(
             None,
-            "the outcomes differ, but the real server's runs differ from each other too, so its threads raced",
+            "the outcomes differ, but only as they would if the server added a few milliseconds to each execution",
+            "Run it again on a faster machine, or with a larger --tolerance.",
+        )
+    wrong = differing(simulated, quiet[-1].observed, tolerance_ms)
+    varies = differing(replace(simulated, observed=quiet[-2].observed), quiet[-1].observed, tolerance_ms)
+    if varies or thread_order_explains(simulated, quiet[-1].observed, tolerance_ms):
+        how = "its runs differ from each other too" if varies else "a batcher and an instance woke together"
+        return Verdict(
+            None,
+            f"the outcomes differ, but the real server's threads raced: {how}",
             "Run it again on a quiet machine.",
         )
     return Verdict(

@@ -4,6 +4,7 @@ python -m tests.replay.conformance --scenarios 200 --seed 1
 """
 
 import contextlib
+import itertools
 import json
 import random
 import sys
@@ -13,31 +14,33 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
-from hypothesis import HealthCheck, Phase, Verbosity, assume, given, seed, settings
-from hypothesis.errors import Unsatisfiable
+from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 
 from stallproof.checks.replay.comparison import hangs_on_timing, reloads_at_rest
 from stallproof.checks.replay.installation import find_installation
 from stallproof.checks.replay.runner import Replayer
 from stallproof.checks.replay.server import running_server
 from stallproof.impl.simulator import simulate
-from stallproof.spec.behaviour import Behaviour, parse_release
+from stallproof.spec.behaviour import Behaviour
 from stallproof.spec.config import ModelConfig, System
 from stallproof.spec.errors import InputError
 from stallproof.spec.scenario import Outcome, Scenario
-from tests.replay.drawn import LONGEST_MS, scenarios
+from tests.replay.drawn import scenarios
 
+LONGEST_MS = 4500
+DRAWS_A_SEED = 200
 VERDICTS = {True: "agree", False: "disagree", None: "inconclusive"}
 
-# Each fresh scenario must have the next of these, so that the rare ones are as well tested as the rest.
-IN_TURN = (
-    *("a batch", "a timeout", "rate limiter", "a merge", "calls", "a full queue"),
-    *("priority levels", "unlike shapes", "a reload", "a hang"),
-)
+# While a feature is in fewer of the scenarios than this, the next one must have such a feature.
+LEAST_SHARE = 0.1
 
 
 class Disagreement(Exception):
     pass
+
+
+class ShrunkEnough(BaseException):
+    """Gets past Hypothesis, which has no time limit to set."""
 
 
 def is_deterministic(run):
@@ -58,7 +61,7 @@ def features(run):
     """What a scenario has and what happened in it, so that the summary shows what the filter let through."""
     scenario, outcomes = run.scenario, {seen.outcome for seen in run.observed.values()}
     batchings = [model.batching for model in scenario.system.models.values() if model.batching]
-    found = {
+    return {
         "rate limiter": scenario.system.server.limiter_on,
         "calls": any(entry.id not in run.observed for entry in run.log),
         "priority levels": any(batching.priority_levels for batching in batchings),
@@ -70,7 +73,6 @@ def features(run):
         "a full queue": Outcome.QUEUE_FULL in outcomes,
         "a hang": Outcome.PENDING in outcomes,
     }
-    return [name for name, present in found.items() if present]
 
 
 class Campaign:
@@ -83,6 +85,7 @@ class Campaign:
         self.reports = []  # one for each fresh scenario
         self.smallest = []  # one for each disagreement
         self.passed_over = 0
+        self.with_feature = Counter()
         self._known = {}
         self._shrink_until = None
 
@@ -93,7 +96,7 @@ class Campaign:
 
             @seed(seeds.getrandbits(64))
             @settings(
-                max_examples=min(count - len(self.reports), 50),
+                max_examples=DRAWS_A_SEED,
                 phases=[Phase.generate, Phase.shrink],
                 database=None,
                 deadline=None,
@@ -103,50 +106,64 @@ class Campaign:
             )
             @given(scenarios(self.behaviour))
             def conforms(scenario):
-                report = self._shrinking(scenario) if self._shrink_until else self._fresh(scenario)
-                if report.agrees is False:
-                    self._shrink_until = self._shrink_until or time.monotonic() + self.shrink_seconds
-                    raise Disagreement(report)
+                if self._shrink_until:
+                    report = self._smaller(scenario)
+                else:
+                    report = self._fresh(scenario) if len(self.reports) < count else None
+                if report and report.agrees is False:
+                    self._note_disagreement(report)
+                    raise Disagreement
 
-            try:
-                with contextlib.suppress(Unsatisfiable):  # the next seed may do better
-                    conforms()
-            except Disagreement as found:
-                self.smallest.append(found.args[0])
+            with contextlib.suppress(Disagreement, ShrunkEnough):
+                conforms()
+
+    def _note_disagreement(self, report):
+        if not self._shrink_until:
+            self._shrink_until = time.monotonic() + self.shrink_seconds
+            self.smallest.append(report)
+        elif len(report.observed) <= len(self.smallest[-1].observed):
+            self.smallest[-1] = report
 
     def _fresh(self, scenario):
-        # Hypothesis likes to vary one example. A fresh scenario has a configuration of its own.
-        assume(all(report.simulated.scenario.system != scenario.system for report in self.reports))
+        """Passes over most draws. `assume` would keep Hypothesis to its smallest examples."""
         run = simulate(scenario)
-        assume(is_eventful(run) and IN_TURN[len(self.reports) % len(IN_TURN)] in features(run))
-        deterministic = is_deterministic(run)
-        self.passed_over += not deterministic
-        assume(deterministic)
+        has = features(run)
+        lacking = [name for name in has if self.with_feature[name] < LEAST_SHARE * len(self.reports) - 1]
+        if not is_eventful(run) or (lacking and not any(has[name] for name in lacking)):
+            return None
+        # Hypothesis likes to vary one example. A fresh scenario has a configuration of its own.
+        if any(report.simulated.scenario.system == scenario.system for report in self.reports):
+            return None
+        if not is_deterministic(run):
+            self.passed_over += 1
+            return None
         report = self._known[repr(scenario)] = self.replay(scenario)
         self.reports.append(report)
+        self.with_feature.update(name for name in has if has[name])
         click.echo(f"{len(self.reports):4} {VERDICTS[report.agrees]}: {report.conclusion}", err=True)
         return report
 
-    def _shrinking(self, scenario):
-        if repr(scenario) not in self._known:
-            assume(time.monotonic() < self._shrink_until and is_deterministic(simulate(scenario)))
-            self._known[repr(scenario)] = self.replay(scenario)
-        return self._known[repr(scenario)]
+    def _smaller(self, scenario):
+        if time.monotonic() > self._shrink_until:
+            raise ShrunkEnough
+        key = repr(scenario)
+        if key not in self._known and is_deterministic(simulate(scenario)):
+            self._known[key] = self.replay(scenario)
+        return self._known.get(key)
 
     def summary(self):
         verdicts = Counter(VERDICTS[report.agrees] for report in self.reports)
         repeated = sum(report.agrees is True and report.runs > 1 for report in self.reports)
-        seen = Counter(name for report in self.reports for name in features(report.simulated))
         return (
             f"{len(self.reports)} scenarios, {sum(len(report.observed) for report in self.reports)} requests: "
             f"{', '.join(f'{verdicts[name]} {name}' for name in VERDICTS.values())}.\n"
             f"{repeated} agreed only when run again. {self.passed_over} more hung on timing, and were not run.\n"
-            f"With {', '.join(f'{name}: {count}' for name, count in seen.most_common())}."
+            f"With {', '.join(f'{name}: {count}' for name, count in self.with_feature.most_common())}."
         )
 
 
 def save(report, file):
-    recording = replace(report.simulated.scenario, about=report.conclusion, observed=report.observed)
+    recording = replace(report.recording, about=report.conclusion)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(json.dumps(recording.to_json(), indent=2) + "\n")
     click.echo(f"{file}: {report.conclusion}")
@@ -160,11 +177,19 @@ def save(report, file):
 @click.option("--tritonserver", type=click.Path(path_type=Path))
 def main(count, first_seed, shrink, folder, tritonserver):
     first_seed = random.randrange(10**6) if first_seed is None else first_seed
+    numbers = itertools.count(1)
+
+    def replay(scenario):
+        report = Replayer(installation).replay(scenario)
+        if not report.agrees:
+            save(report, folder / f"seed-{first_seed}-{VERDICTS[report.agrees]}-{next(numbers)}.json")
+        return report
+
     try:
         installation = find_installation(tritonserver)
         with running_server(installation, Scenario(System({"a": ModelConfig()}), (), 0)) as server:
             click.echo(f"Triton {server.version}, seed {first_seed}")
-        campaign = Campaign(Replayer(installation).replay, Behaviour(release=parse_release(server.version)), shrink)
+        campaign = Campaign(replay, Behaviour(release=server.release), shrink)
         with contextlib.suppress(KeyboardInterrupt):
             campaign.run(count, first_seed)
     except InputError as error:
@@ -172,9 +197,6 @@ def main(count, first_seed, shrink, folder, tritonserver):
         sys.exit(2)
     for number, report in enumerate(campaign.smallest, 1):
         save(report, folder / f"seed-{first_seed}-shrunk-{number}.json")
-    for number, report in enumerate(campaign.reports, 1):
-        if not report.agrees:
-            save(report, folder / f"seed-{first_seed}-{VERDICTS[report.agrees]}-{number}.json")
     click.echo(campaign.summary())
     agreed = sum(report.agrees is True for report in campaign.reports)
     sys.exit(1 if any(report.agrees is False for report in campaign.reports) else 0 if agreed == count else 3)

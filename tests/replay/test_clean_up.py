@@ -10,6 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from stallproof.checks.replay.server import running_server
+from stallproof.checks.replay.threads import thread_times
+from stallproof.spec.config import ModelConfig, System
+from stallproof.spec.scenario import Scenario
 from tests.replay.files import ANY_TIME, PLAIN, request, write
 
 pytestmark = pytest.mark.usefixtures("triton")
@@ -126,6 +130,17 @@ def test_after_the_server_crashes(start):
     status, errors = replay.finish()
     assert (status, "Triton was ended by signal 9" in errors) == (2, True)
     assert not replay.leftovers()
+
+
+@pytest.mark.parametrize("crash", [False, True])
+def test_with_threads_paused(triton, crash):
+    with running_server(triton, Scenario(System({"a": ModelConfig()}), (), 0)) as server:
+        process = Path(f"/proc/{server.process_id}")
+        server.pause(list(thread_times(server)))
+        if crash:
+            os.kill(server.process_id, signal.SIGKILL)
+    assert not process.exists()
+    assert not server.repository.folder.parent.exists()
 
 
 def test_after_the_replay_itself_is_killed(start):

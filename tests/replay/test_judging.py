@@ -9,11 +9,13 @@ from stallproof.checks.replay.comparison import differing, hangs_on_timing
 from stallproof.checks.replay.showable import moved_to_cpu
 from stallproof.checks.replay.timed import disagreement
 from stallproof.impl.simulator import simulate
+from stallproof.readers.scenario import read_scenario
 from stallproof.spec.behaviour import RELEASED
 from stallproof.spec.config import Batching, Instance, ModelConfig, Resource, ResourceLimit, ServerConfig, System
 from stallproof.spec.replay import ReplayReport
 from stallproof.spec.scenario import Observation, Outcome, Reload, Request, Scenario
 from tests.replay.conformance import Campaign
+from tests.support import DATA
 
 
 def two_requests(second_at_ms, **fields):
@@ -68,6 +70,23 @@ def test_any_other_difference_decides_nothing(run, lateness, said):
     assert said in verdict.conclusion
 
 
+@pytest.mark.parametrize(("overhead_ms", "agrees"), [(1, True), (5, None), (20, False)])
+def test_overhead_may_add_up_along_a_queue(overhead_ms, agrees):
+    def queue(run_ms):
+        requests = tuple(Request(f"r{n}", n * 10, "a", run_ms=run_ms) for n in range(40))
+        return simulate(Scenario(System({"a": ModelConfig()}), requests, 10_000))
+
+    run, real = queue(100), Recording(dict(queue(100 + overhead_ms).observed))
+    assert (disagreement(run, [real] * 3, 25).agrees if differing(run, real.observed) else True) is agrees
+
+
+def test_a_batcher_that_beats_the_granted_instance_is_a_race():
+    run = simulate(read_scenario(DATA / "conformance" / "granted-instance-beats-batcher.json"))
+    together = Observation(Outcome.OK, 230, 280, 2)
+    verdict = disagreement(run, [Recording({**run.observed, "r2": together, "r3": together})] * 3, 25)
+    assert (verdict.agrees, "woke together" in verdict.conclusion) == (None, True)
+
+
 @pytest.mark.parametrize("is_global", [False, True])
 @pytest.mark.parametrize("limits", [(), (ResourceLimit("R", 2),)])
 def test_moving_to_the_cpu_keeps_the_outcome(is_global, limits):
@@ -80,16 +99,12 @@ def test_moving_to_the_cpu_keeps_the_outcome(is_global, limits):
 
 
 def test_the_differential_test_finds_and_shrinks_a_server_that_differs():
-    def on_a_server_with_no_batching_delay(scenario):
-        models = {
-            name: replace(model, batching=model.batching and replace(model.batching, delay_us=0))
-            for name, model in scenario.system.models.items()
-        }
-        run = simulate(scenario)
-        observed = simulate(replace(scenario, system=replace(scenario.system, models=models))).observed
+    def on_a_server_that_runs_long(scenario):
+        longer = tuple(replace(request, run_ms=request.run_ms + 200) for request in scenario.requests)
+        run, observed = simulate(scenario), simulate(replace(scenario, requests=longer)).observed
         return ReplayReport("made up", run, observed, not differing(run, observed), "")
 
-    campaign = Campaign(on_a_server_with_no_batching_delay, RELEASED, shrink_seconds=600)
+    campaign = Campaign(on_a_server_that_runs_long, RELEASED, shrink_seconds=600)
     campaign.run(1, first_seed=0)
     (found,), (smallest,) = campaign.reports, campaign.smallest
     assert len(found.observed) >= 6

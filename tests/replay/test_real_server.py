@@ -1,8 +1,13 @@
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 
+from stallproof.checks.replay.client import Client
+from stallproof.checks.replay.server import running_server
+from stallproof.spec.config import Instance, ModelConfig, System
+from stallproof.spec.scenario import Reload, Scenario
 from tests.replay.files import ANY_TIME, LIMITER, PLAIN, needing, outcomes, request, write
 from tests.support import DATA, cli, cli_json
 
@@ -75,6 +80,29 @@ def test_a_reload_changes_what_can_run(tmp_path):
     assert (status, outcomes(report)) == (0, {"r1": "ok"})
 
 
+def test_a_reload_is_in_place_and_keeps_the_instance_that_is_still_wanted(triton):
+    reload = Reload(0, "a", (Instance(),) * 2)
+    with running_server(triton, Scenario(System({"a": ModelConfig()}), (), 0, reloads=(reload,))) as server:
+
+        def regions():  # one for each instance
+            return set(Path("/dev/shm").glob(f"{server.repository.folder.parent.name}*"))
+
+        before = regions()
+        Client(server).play([reload], 0, off_the_clock=[reload])
+        assert (len(before), len(regions()), before < regions()) == (1, 2, True)
+
+
+def test_a_server_that_lacks_the_patch_claimed_for_it_does_not_agree(tmp_path, triton):
+    models = {"a": PLAIN, "b": needing("R"), "c": needing("R")}
+    requests = [request("r1", "b", run_ms=1500), request("r2", "c", 500)]
+    file = write(
+        tmp_path, models=models, calls={"b": ["a"], "c": ["a"]}, requests=requests, server_args=LIMITER, until_ms=2000
+    )
+    claim = ("--tritonserver", triton.binary, "--patched-server", "--patch", "greedy-allocation")
+    status, report = cli_json("replay", file, *claim, *ANY_TIME, "--budget", 600)
+    assert (status, report["agrees"], report["differing"]) == (1, False, ["r1", "r2"])
+
+
 def test_names_stay_text(tmp_path):
     caller, callee, resource = "../a:1 '\"; [red]", "$(b) é\n", 'R "1" {'
     models = {caller: needing(resource), callee: PLAIN}
@@ -98,7 +126,8 @@ def test_gpus_are_asked_for_or_moved_to_the_cpu(tmp_path, monkeypatch):
 
 def test_a_budget_that_runs_out_decides_nothing(tmp_path):
     file = write(tmp_path, **HOLD_AND_WAIT, server_args=LIMITER)
-    status, report = cli_json("replay", file, "--budget", 0.3)
+    status, report = cli_json("replay", file, "--budget", 0.3, "--record", tmp_path / "seen.json")
+    assert json.loads((tmp_path / "seen.json").read_text())["until_ms"] == 300
     assert (status, report["agrees"]) == (3, None)
     assert "budget" in report["conclusion"]
 

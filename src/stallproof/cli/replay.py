@@ -90,8 +90,7 @@ def replay(
         report = replayer.replay(moved_to_cpu(scenario) if on_cpu else scenario)
     emit(report, report_format, output)
     if record is not None:
-        recording = replace(scenario, behaviour=report.simulated.scenario.behaviour, observed=report.observed)
-        write_atomically(record, json.dumps(recording.to_json(), indent=2) + "\n")
+        write_atomically(record, json.dumps(report.recording.to_json(), indent=2) + "\n")
     sys.exit(report.exit_code)
 
 

@@ -1,0 +1,40 @@
+"""The other orders in which a kernel may run threads that wake at the same moment."""
+
+import random
+from collections.abc import Mapping
+
+from stallproof.checks.replay.comparison import differing
+from stallproof.impl.context import US, Thread
+from stallproof.impl.simulator import Simulator
+from stallproof.spec.run import Run
+from stallproof.spec.scenario import Action, Observation, Scenario
+
+ORDERS_TRIED = 48
+
+
+class ShuffledSimulator(Simulator):
+    """A woken batcher goes before the woken instances, after them, or even after a call that takes no time."""
+
+    def __init__(self, scenario: Scenario, seed: int) -> None:
+        super().__init__(scenario)
+        self.draws = random.Random(seed)
+        self.on_the_core: Thread | None = None
+
+    def step(self, thread: Thread, action: Action) -> str:
+        self.on_the_core = thread
+        return super().step(thread, action)
+
+    def next_in_line(self) -> dict[Thread, None]:
+        if self.on_the_core in self.woken_instances:  # it still runs until it blocks
+            return self.woken_instances
+        if self.woken_batchers and self.draws.random() < 1 / 3:
+            return self.woken_batchers
+        soon = (thread for thread, time in self.alarm_of.items() if time < self.context.now + US)
+        if any(thread in self.computed_at for thread in soon) and self.draws.random() < 1 / 2:
+            return self.woken_instances
+        return super().next_in_line()
+
+
+def thread_order_explains(run: Run, observed: Mapping[str, Observation], tolerance_ms: float) -> bool:
+    others = (ShuffledSimulator(run.scenario, seed).play() for seed in range(ORDERS_TRIED))
+    return any(not differing(other, observed, tolerance_ms) for other in others)
