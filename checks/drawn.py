@@ -17,9 +17,9 @@ from stallproof.spec.config import (
 policies = st.builds(
     QueuePolicy,
     max_size=st.sampled_from((4, 0, 1, 2)),
-    timeout_us=st.sampled_from((0, TIMEOUT_US)),
+    timeout_us=st.sampled_from((TIMEOUT_US, 0, TIMEOUT_US)),
     allow_override=st.booleans(),
-    delay_on_timeout=st.booleans(),
+    delay_on_timeout=st.sampled_from((False, False, True)),
 )
 
 
@@ -55,8 +55,8 @@ def device_blocking_models(draw: st.DrawFn, most_instances: int) -> System:
 def limited_systems(draw: st.DrawFn, most_instances: int) -> System:
     """Callers need only R and callees only S, so the graph of calls and resources has no cycle."""
 
-    def model(resources: str) -> ModelConfig:
-        needs = tuple(Resource(name, count) for name in resources if (count := draw(st.sampled_from((1, 0, 2)))))
+    def model(resources: str, amounts: tuple[int, ...] = (1, 1, 0, 2)) -> ModelConfig:
+        needs = tuple(Resource(name, count) for name in resources if (count := draw(st.sampled_from(amounts))))
         instance = Instance(needs, priority=draw(st.sampled_from((0, 0, 2))))
         count = draw(st.sampled_from((1, 1, min(2, most_instances), most_instances)))
         batching = draw(batchings(2)) if draw(st.sampled_from((False, False, False, True))) else None
@@ -64,8 +64,8 @@ def limited_systems(draw: st.DrawFn, most_instances: int) -> System:
 
     callers = ("b", "c")[: draw(st.integers(1, 2))]
     models = {"a": model("S"), **{name: model("R") for name in callers}}
-    if draw(st.booleans()):
-        models["x"] = model("RS")
+    if draw(st.sampled_from((True, True, False))):
+        models = {"x": model("RS", (2, 2, 1, 0)), **models}
     calls = {name: ("a",) for name in callers if draw(st.sampled_from((True, True, True, False)))}
     limits = tuple(ResourceLimit(name, draw(st.integers(2, 3))) for name in "RS") if draw(st.booleans()) else ()
     return System(models, calls, ServerConfig(True, limits))

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
 
 from stallproof.checks.driver import Setup, scenario_of
 from stallproof.checks.leaks import Plan, Steering, merge_plan
@@ -15,21 +14,13 @@ from stallproof.spec.properties import CONSUMER_COUNT
 RULE = "consumer-drift"
 
 
-class _Outcome(NamedTuple):
-    decays: bool | None  # None where a merge looks possible and none was reached
-    plan: Plan = ()
-
-
 def find_drift(system: System, model: str, behaviour: Behaviour) -> Analysis:
     config = _threads_only(system.models[model])
     # With the limiter on, an instance is handed one payload at a time, so there is never a next one to absorb.
-    if config.batching is None or system.server.limiter_on:
+    if config.batching is None or system.server.limiter_on or (decays := _decays(config, behaviour)) is False:
         return Analysis()
-    decays, plan = _decay(config, behaviour)
-    if decays is None:
+    if decays is None or (plan := _plan(config, behaviour)) is None:
         return Analysis(doubts=(Doubt(RULE, (model,), "a merge would leak the count, and the search reached none"),))
-    if not decays:
-        return Analysis()
     setup = Setup(System({model: config}), behaviour)
     steering = Steering(setup)
     steering.merges(plan)
@@ -54,29 +45,29 @@ def _threads_only(config: ModelConfig) -> ModelConfig:
     )
 
 
-@lru_cache(maxsize=4096)
-def _decay(config: ModelConfig, behaviour: Behaviour) -> _Outcome:
-    """Makes the last two usable threads merge, and counts how many can still run at once."""
-    assert config.batching
+def _decays(config: ModelConfig, behaviour: Behaviour) -> bool | None:
+    """None where a merge looks possible and none was reached."""
     threads = sum(each.gpu is None for each in config.instances) + len({each.gpu for each in config.instances} - {None})
-    pair = Setup(System({"model": replace(config, instances=(Instance(),) * min(2, threads))}), behaviour)
-    # Without all of these, no merge can hide an instance, and a search for one would only take time.
-    possible = bool(
-        threads > 1
-        and config.max_batch_size > 1
-        and config.batching.delay_us
-        and config.batching.prefetch_blockers
-        and behaviour.release >= CONSUMER_COUNT_SINCE
-        and Patch.CREDIT_MERGES not in behaviour.patches
-    )
-    plan = merge_plan(pair, search=possible)
-    if plan is None:
-        return _Outcome(None if possible else False)
-    steering = Steering(pair)
+    # Only a gate without prefetching reads the count. Behind it, one thread is never sent two payloads to merge.
+    gated = config.batching and config.batching.prefetch_blockers and behaviour.release >= CONSUMER_COUNT_SINCE
+    if not (gated and threads > 1 and config.max_batch_size > 1 and config.batching and config.batching.delay_us):
+        return False
+    return _last_pair_decays(replace(config, instances=(Instance(),) * 2), behaviour)
+
+
+@lru_cache(maxsize=4096)
+def _last_pair_decays(pair: ModelConfig, behaviour: Behaviour) -> bool | None:
+    """Makes the last two usable threads merge, and counts how many can still run at once."""
+    if (plan := _plan(pair, behaviour)) is None:
+        return False if Patch.CREDIT_MERGES in behaviour.patches else None  # proved to lose nothing in any merge
+    steering = Steering(Setup(System({"model": pair}), behaviour))
     steering.merges(plan)
-    if steering.usable_threads() >= Steering(pair).usable_threads():
-        return _Outcome(False)
-    return _Outcome(True, merge_plan(Setup(System({"model": config}), behaviour), search=True) or plan)
+    return steering.usable_threads() < 2
+
+
+@lru_cache(maxsize=4096)
+def _plan(config: ModelConfig, behaviour: Behaviour) -> Plan | None:
+    return merge_plan(Setup(System({"model": config}), behaviour))
 
 
 def _fix(config: ModelConfig, batching: Batching, behaviour: Behaviour) -> str:
@@ -98,5 +89,5 @@ def _fix(config: ModelConfig, batching: Batching, behaviour: Behaviour) -> str:
         ),
         ("run a server built with credit-merges (core#509).", config, behaviour.plus(Patch.CREDIT_MERGES)),
     )
-    text = "\nOr ".join(cure for cure, cured, patched in cures if _decay(cured, patched).decays is False)
+    text = "\nOr ".join(cure for cure, cured, patched in cures if _decays(cured, patched) is False)
     return text[:1].upper() + text[1:]

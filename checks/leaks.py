@@ -81,8 +81,8 @@ class Steering:
         self.moves.append(move)
 
 
-def merge_plan(setup: Setup, search: bool) -> Plan | None:
-    """A way to a merge: a known one, or with `search`, one found at random."""
+def merge_plan(setup: Setup) -> Plan | None:
+    """A way to a merge: a known one, or else one found at random."""
     (config,) = setup.system.models.values()
     full = max(1, config.max_batch_size)
     for plan in _known_plans(max(config.preferred_sizes, default=1), full):
@@ -90,7 +90,7 @@ def merge_plan(setup: Setup, search: bool) -> Plan | None:
             return plan
     draw = random.Random(0)
     cues: list[Cue | int] = [*Cue, Cue.BATCH, Cue.BATCH_ONE, 1, full, *config.preferred_sizes[:2]]
-    for _ in range(RANDOM_PLANS if search else 0):
+    for _ in range(RANDOM_PLANS):
         plan = draw.choices(cues, k=40)
         if Steering(setup).merges(plan):
             return prune(plan, lambda shorter: Steering(setup).merges(shorter))

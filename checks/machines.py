@@ -8,6 +8,7 @@ every step within it.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import inf
+from threading import Event
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -18,6 +19,7 @@ from stallproof.checks.driver import Driver, Move, Send, Setup, Tick
 from stallproof.impl.model import Model
 from stallproof.impl.observe import violations
 from stallproof.spec.config import System
+from stallproof.spec.errors import InputError
 from stallproof.spec.properties import DEADLOCK_FREEDOM, Property, Situation
 from stallproof.spec.scenario import Action
 
@@ -43,11 +45,17 @@ class Campaign:
     brief: Brief
     properties: list[Property]
     most_instances: int
+    interrupted: Event
     seen: set[Situation] = field(default_factory=set)
     runs: int = 0
     steps: int = 0
     last_run: float = inf
     failure: "Broken | None" = None  # the one with the fewest moves
+    error: InputError | None = None  # of a user's allocator
+
+    @property
+    def over(self) -> bool:
+        return bool(self.brief.out_of_time or self.interrupted.is_set() or self.runs >= self.last_run or self.error)
 
     def failed(self, failure: "Broken") -> None:
         self.last_run = min(self.last_run, self.runs + SHRINKING_RUNS)
@@ -77,7 +85,7 @@ class SchedulerMachine(RuleBasedStateMachine):
 
     @initialize(data=st.data())
     def load(self, data: st.DataObject) -> None:
-        if self.campaign.brief.out_of_time or self.campaign.runs >= self.campaign.last_run:
+        if self.campaign.over:
             raise Enough
         self.setup = self.campaign.brief.setup(data.draw(self.systems(self.campaign.most_instances)))
         self.driver = Driver(self.setup)
@@ -104,7 +112,11 @@ class SchedulerMachine(RuleBasedStateMachine):
 
     def move(self, move: Move) -> None:
         if self.driver.can(move):
-            self.driver.apply(move)
+            try:
+                self.driver.apply(move)
+            except InputError as error:
+                self.campaign.error = error
+                raise Enough from None
             self.moves.append(move)
             self.campaign.steps += 1
             if broken := broken_now(self.driver, self.campaign.properties):
@@ -120,8 +132,9 @@ class SchedulerMachine(RuleBasedStateMachine):
                 return
             self.move(name)
 
-    def run_batcher(self, model: Model) -> None:
-        self.run_threads(lambda name, action: model.batcher is not None and name == model.batcher.name)
+    def run_batcher(self, model: Model, until: Action | None = None) -> None:
+        batcher = model.batcher and model.batcher.name
+        self.run_threads(lambda name, action: name == batcher and action is not until)
 
 
 class BatcherMachine(SchedulerMachine):
@@ -147,31 +160,38 @@ class BatcherMachine(SchedulerMachine):
             self.run_batcher(model)
         self.run_threads(lambda name, action: action is not Action.FINISH)
 
-    @rule(count=st.integers(1, 5), ticks=st.integers(0, 2))
+    @rule(count=st.integers(1, 5), ticks=st.sampled_from((2, 2, 1, 0)))
     def burst_while_the_batcher_is_slow(self, count: int, ticks: int) -> None:
         for _ in range(count):
             self.move(Send(self.models[0].name))
         for _ in range(ticks):
             self.move(Tick())
+        self.run_batcher(self.models[0])
 
-    @rule(pick=picks)
-    def instance_is_preempted_before_it_parks(self, pick: int) -> None:
+    @rule(pick=picks, batcher_too=st.booleans())
+    def instance_is_preempted_before_it_parks(self, pick: int, batcher_too: bool) -> None:
+        """Every instance is busy first, and one more request waits."""
         (model,) = self.models
+        for _ in range(len(model.workers) + 1):
+            self.move(Send(model.name, model.config.max_batch_size))
+            self.run_threads(lambda name, action: action is not Action.FINISH)
         if running := [worker for worker in model.workers if worker.executing]:
             worker = running[pick % len(running)]
             self.run_threads(lambda name, action: name == worker.name and action is not Action.PARK)
-            self.run_batcher(model)
+            self.run_batcher(model, until=Action.SLEEP if batcher_too else None)
             self.move(worker.name)
+            self.run_batcher(model)
 
 
 class BoundPayloadMachine(SchedulerMachine):
     systems = staticmethod(drawn.device_blocking_models)
 
-    @rule(chosen=st.lists(st.none() | picks, min_size=1, max_size=4), size=st.integers(1, 3))
+    @rule(chosen=st.lists(st.none() | picks, min_size=1, max_size=3), size=st.sampled_from((1, 2, 3)))
     def burst_to_chosen_instances(self, chosen: list[int | None], size: int) -> None:
         (model,) = self.models
         for target in chosen:
-            self.move(Send(model.name, size, instance=target and target % len(model.queues.instances)))
+            for _ in range(2):
+                self.move(Send(model.name, size, instance=target and target % len(model.queues.instances)))
         self.move(Tick())
         self.run_threads(lambda name, action: action is not Action.FINISH)
 
@@ -181,10 +201,14 @@ class LimiterMachine(SchedulerMachine):
 
     @rule(order=st.lists(picks, min_size=1, max_size=6))
     def burst_while_executions_last(self, order: list[int]) -> None:
-        for pick in order:
-            model = self.models[pick % len(self.models)]
-            self.move(Send(model.name, max(1, model.config.max_batch_size)))
-            self.run_threads(lambda name, action: action not in (Action.CALL, Action.FINISH))
+        self.send_all(order)
+
+    @rule(first=st.sampled_from((0, 0, 0, 1, 2, 3)))
+    def every_instance_gets_a_request(self, first: int) -> None:
+        """The oldest execution then ends, with the heap as full as it gets."""
+        order = [(first + offset) % len(self.models) for offset in range(len(self.models))]
+        self.send_all([index for index in order for _ in self.models[index].workers])
+        self.end(self.models[order[0]].workers[0].name)
 
     @rule(pick=picks)
     def execution_ends(self, pick: int) -> None:
@@ -192,5 +216,14 @@ class LimiterMachine(SchedulerMachine):
             name for name, thread in self.driver.threads.items() if thread.offer() in (Action.CALL, Action.FINISH)
         ]
         if ending:
-            self.move(ending[pick % len(ending)])
+            self.end(ending[pick % len(ending)])
+
+    def send_all(self, order: list[int]) -> None:
+        for pick in order:
+            model = self.models[pick % len(self.models)]
+            self.move(Send(model.name, max(1, model.config.max_batch_size)))
             self.run_threads(lambda name, action: action not in (Action.CALL, Action.FINISH))
+
+    def end(self, thread: str) -> None:
+        self.move(thread)
+        self.run_threads(lambda name, action: action not in (Action.CALL, Action.FINISH))

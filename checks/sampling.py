@@ -2,16 +2,19 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import hypothesis
 from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.errors import Flaky
+from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.stateful import run_state_machine_as_test
 
 from stallproof.checks.brief import OUT_OF_TIME, Brief, Task, reached
 from stallproof.checks.driver import Driver, Move
+from stallproof.checks.interrupts import interrupts_deferred
 from stallproof.checks.machines import (
     BatcherMachine,
     BoundPayloadMachine,
@@ -34,7 +37,7 @@ _OF_QUEUES = (p.CONSUMER_COUNT, p.DEADLOCK_FREEDOM, p.REQUEST_CONSERVATION, p.BA
 # Each machine with what it draws, how many runs it makes, and the properties that it judges.
 MACHINES: dict[type[SchedulerMachine], tuple[str, int, tuple[p.Property, ...]]] = {
     BatcherMachine: ("drawn batchers", 250, (*_OF_QUEUES, p.NO_LOST_WAKEUP)),
-    BoundPayloadMachine: ("drawn device-blocking models", 40, _OF_QUEUES),
+    BoundPayloadMachine: ("drawn device-blocking models", 60, _OF_QUEUES),
     LimiterMachine: ("drawn limiters with calls", 250, (*_OF_QUEUES, p.NO_STALLED_INSTANCE, p.RESOURCE_SAFETY)),
 }
 
@@ -52,13 +55,16 @@ def _sample(machine: type[SchedulerMachine], task: Task) -> list[Result]:
     results = {}
     unbroken = [p.PROPERTIES[name] for name in task.properties]
     while unbroken:
-        campaign = Campaign(task.brief, list(unbroken), task.brief.instances or DEFAULT_INSTANCES)
-        with suppress(Broken, Enough):
-            _run(machine, campaign)
+        with interrupts_deferred() as interrupted:
+            campaign = Campaign(task.brief, list(unbroken), task.brief.instances or DEFAULT_INSTANCES, interrupted)
+            repeatable = _run(machine, campaign)
+        if campaign.error:
+            raise campaign.error
         if campaign.failure:
             judged = {campaign.failure.broken: _violated(task, campaign.failure)}
-        elif task.brief.out_of_time:
-            detail = f"It stopped after {campaign.runs} runs, as {OUT_OF_TIME}."
+        elif campaign.over or not repeatable:
+            why = OUT_OF_TIME if campaign.over else "the same steps gave different results"
+            detail = f"It stopped after {campaign.runs} runs, as {why}."
             judged = {each: task.result(each.id, Verdict.UNKNOWN, detail) for each in unbroken}
         else:
             detail = f"{campaign.runs} runs of {campaign.steps:,} steps in all"
@@ -69,7 +75,8 @@ def _sample(machine: type[SchedulerMachine], task: Task) -> list[Result]:
     return [results[name] for name in task.properties]
 
 
-def _run(machine: type[SchedulerMachine], campaign: Campaign) -> None:
+def _run(machine: type[SchedulerMachine], campaign: Campaign) -> bool:
+    """False if Hypothesis saw a run go differently the second time, as it also does when a campaign is ended."""
     settings = hypothesis.settings(
         max_examples=MACHINES[machine][1],
         stateful_step_count=RULES_A_RUN,
@@ -88,12 +95,19 @@ def _run(machine: type[SchedulerMachine], campaign: Campaign) -> None:
         return machine(campaign)
 
     # Hypothesis would otherwise leave a folder of its own in the user's working directory.
-    with tempfile.TemporaryDirectory() as home:
+    # It also mixes in numbers from the source of whichever modules are loaded, and a seed would not repeat.
+    no_constants = mock.patch.object(HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None, create=True)
+    with tempfile.TemporaryDirectory() as home, no_constants:
         set_hypothesis_home_dir(home)
         try:
             run_state_machine_as_test(factory, settings=settings)  # type: ignore[arg-type]
+        except (Broken, Enough):
+            pass
+        except Flaky:
+            return False
         finally:
             set_hypothesis_home_dir(None)
+    return True
 
 
 def _violated(task: Task, failure: Broken) -> Result:

@@ -29,7 +29,7 @@ def _spaced_out(run: Run) -> Scenario:
     director = Director(scenario.system, scenario.behaviour)
     requests = iter(scenario.requests)
     labels: dict[str, int] = {}
-    executions = iter(run.executions)
+    executions = (execution.requests for execution in run.executions)
     computing: dict[str, tuple[str, ...]] = {}
     for step in scenario.schedule:
         if step.action is Action.SEND:
@@ -37,7 +37,7 @@ def _spaced_out(run: Run) -> Scenario:
             labels[request.id] = len(director.beats)
             director.arrive(request.model, request.batch)
         elif step.action is Action.TAKE:
-            computing[step.thread] = next(executions).requests
+            computing[step.thread] = next(executions, ())
         elif step.action in (Action.CALL, Action.FINISH):
             director.play(End(labels[name]) for name in computing.pop(step.thread, ()) if name in labels)
     director.hangs()

@@ -43,7 +43,8 @@ class Model(Part):
             payload.add([request])
             return self.limited.submit(payload)
         if self.batcher.enqueue(request):
-            return ""
+            unheard = self.batcher.asleep and not self.batcher.gate_is_open()
+            return "; the gate is closed, so the batcher sleeps on" if unheard else ""
         self.context.observer.met(Situation.FULL_QUEUE)
         self.context.answer(request, Outcome.QUEUE_FULL)
         return "; its queue is full"

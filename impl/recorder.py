@@ -12,6 +12,8 @@ from stallproof.spec.run import Execution, RequestLog, Run, TraceStep, Violation
 from stallproof.spec.scenario import Action, Observation, Outcome, Scenario
 
 LONGEST_TRACE = 2_000
+SHORTEST_TRACE = 100
+TRACE_WORK = 200_000  # a traced step costs a look at every instance
 
 
 def in_ms(time: float) -> float:
@@ -23,6 +25,9 @@ class Recorder(VirtualTime):
         super().__init__(Scheduler(scenario.system, scenario.behaviour))
         self.scenario = scenario
         self.steps = 0
+        instances = sum(len(config.instances) for config in scenario.system.models.values())
+        affordable = min(LONGEST_TRACE, TRACE_WORK // max(1, instances))
+        self.traced_steps = max(SHORTEST_TRACE, affordable, len(scenario.schedule))
         self.trace: list[TraceStep] = []
         self.violations: dict[str, Violation] = {}
         self.unbroken = list(INVARIANTS)
@@ -75,7 +80,7 @@ class Recorder(VirtualTime):
 
     def write_step(self, thread: str, action: Action, model: Model, text: str) -> None:
         self.steps += 1
-        if self.steps <= max(LONGEST_TRACE, len(self.scenario.schedule)) and self.watching:
+        if self.steps <= self.traced_steps and self.watching:
             limiter = self.scheduler.limiter
             staged = tuple(each.name for each in limiter.best_first()) if limiter else ()
             idle, count = idle_threads(model), model.queues.shared.consumer_count
@@ -121,7 +126,9 @@ class Recorder(VirtualTime):
             return False
         match action:
             case Action.CHECK_GATE:
-                return model.batcher is not None and model.batcher.next is not Action.SLEEP
+                # It matters where the batcher gives up just before an instance parks.
+                gives_up = model.batcher and model.batcher.next is not Action.CHOOSE
+                return not (gives_up and any(worker.next is Action.PARK for worker in model.workers))
             case Action.PARK:
                 return model.batcher is None
             case Action.RELEASE | Action.ALLOCATE:

@@ -64,15 +64,15 @@ class Scheduler(Part):
 
     def reload(self, reload: Reload) -> str:
         self.models[reload.model].reload(reload.instances)
-        return f"reloads {reload.model} in place, with {len(reload.instances)} instance(s)"
+        return f"reloads {reload.model} in place, to an instance count of {len(reload.instances)}"
 
     def _load(self, model: Model) -> None:
         for instance in model.add_instances(model.config.instances):
+            if self.limiter and any(need > self.limiter.pools.totals[pool] for pool, need in instance.needs):
+                raise InputError(f"{model.name} needs more of a resource than the server has, so it cannot load")
             model.start(instance)
             while instance.thread.offer():
                 instance.thread.step()
-            if instance.staged_for:
-                raise InputError(f"{model.name} needs more of a resource than the server has, so it cannot load")
 
     def _resize_pools(self) -> None:
         if self.limiter:

@@ -48,4 +48,5 @@ def _staged_waits(limiter: RateLimiter, instance: ModelInstance) -> list[Wait]:
         holders, reason = [limiter.staged[0]], "would fit, but is staged behind the top of the heap"
     else:
         holders, reason = list(limiter.allocated), "would fit, but only a release would prompt an attempt"
-    return [Wait(instance.name, holder.name, reason) for holder in holders[:MOST_HOLDERS]]
+    resource = short[0][0][0] if short else None
+    return [Wait(instance.name, holder.name, reason, resource) for holder in holders[:MOST_HOLDERS]]

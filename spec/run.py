@@ -59,6 +59,7 @@ class Wait:
     waiter: str
     holder: str
     reason: str  # follows the waiter's name: "waits for its call to tokenizer"
+    resource: str | None = None  # set where the waiter is staged and does not fit
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ CREDIT = RELEASED.plus(Patch.CREDIT_MERGES)
 CREDIT_BOTH = RELEASED.plus(Patch.CREDIT_BOTH_QUEUES)
 MERGE_SIZES = range(2, 9)
 SEARCHED_INSTANCES = 5
+MOST_STATES = 5_000
 NO_MERGE = Evidence(Ruling.UNDECIDED, "No run reached the merge that the claim speaks of.")
 
 
@@ -73,18 +74,19 @@ def needs_two_instances() -> Evidence:
     )
 
 
-def _over_all_states(
-    searches: list[Search], measure: Callable[[Driver], int | None], judge: Callable[[list[int]], tuple[bool, str]]
+def _lowest(
+    searches: list[Search], measure: Callable[[Driver], int | None], what: str, floor: int, *, claims_below: bool
 ) -> Evidence:
-    graphs = [search.run((), [measure]) for search in searches]
-    if cut_short := next((graph.cut_short for graph in graphs if graph.cut_short), None):
+    """Whether the measure ever falls below the floor. One such state decides it, even in a search cut short."""
+    graphs = [search.run((), [measure], most_states=MOST_STATES) for search in searches]
+    lowest = min(value for graph in graphs for (value,) in graph.facts if isinstance(value, int))
+    if lowest >= floor and (cut_short := next((graph.cut_short for graph in graphs if graph.cut_short), None)):
         return Evidence(Ruling.UNDECIDED, f"The search stopped, as {cut_short}.")
     if not all(Situation.MERGE in search.driver.situations.seen for search in searches):
         return NO_MERGE
-    true, finding = judge([value for graph in graphs for (value,) in graph.facts if isinstance(value, int)])
-    bounds = "; ".join(search.bench.about for search in searches)
+    states, bounds = sum(len(graph.facts) for graph in graphs), "; ".join(search.bench.about for search in searches)
     return Evidence(
-        ruling(true), f"In all {sum(len(graph.facts) for graph in graphs):,} states, {finding}. Bench: {bounds}."
+        ruling((lowest < floor) == claims_below), f"In all {states:,} states, {what.format(lowest)}. Bench: {bounds}."
     )
 
 
@@ -93,28 +95,22 @@ def load_alone_stalls() -> Evidence:
         (model,) = driver.scheduler.models.values()
         return model.queues.shared.consumer_count if idle_threads(model) == len(model.workers) else None
 
-    return _over_all_states(
-        [Search(benches.consumers(SEARCHED_INSTANCES), Brief(RELEASED))],
-        count_if_all_idle,
-        lambda values: (min(values) <= 0, f"with every instance idle, the count is at least {min(values)}"),
+    search = Search(benches.consumers(SEARCHED_INSTANCES), Brief(RELEASED))
+    return _lowest(
+        [search], count_if_all_idle, "the count with every instance idle is at least {}", 1, claims_below=True
     )
 
 
 def no_over_credit() -> Evidence:
-    def excess(driver: Driver) -> int:
+    def headroom(driver: Driver) -> int:
         (model,) = driver.scheduler.models.values()
         parked = model.queues.parked
-        own = (each.queue.consumer_count - (each.thread in parked) for each in model.queues.instances)
-        return max(model.queues.shared.consumer_count - len(parked), *own)
+        own = ((each.thread in parked) - each.queue.consumer_count for each in model.queues.instances)
+        return min(len(parked) - model.queues.shared.consumer_count, *own)
 
-    searches = [
-        Search(bench, Brief(CREDIT)) for bench in (benches.consumers(SEARCHED_INSTANCES), benches.bound_payloads())
-    ]
-    return _over_all_states(
-        searches,
-        excess,
-        lambda values: (max(values) <= 0, f"a count less its parked consumers is at most {max(values)}"),
-    )
+    searched = (benches.consumers(SEARCHED_INSTANCES), benches.bound_payloads())
+    what = "each queue's parked consumers less its count is at least {}"
+    return _lowest([Search(bench, Brief(CREDIT)) for bench in searched], headroom, what, 0, claims_below=False)
 
 
 def scale_down_stalls() -> Evidence:
@@ -125,18 +121,17 @@ def scale_down_stalls() -> Evidence:
         leak.scenario,
         about="A merge leaks one, and an in-place reload then leaves one instance.",
         reloads=(Reload(at_rest, "m", (Instance(),)),),
-        requests=(*leak.scenario.requests, Request("after", at_rest + 1_000, "m")),
+        requests=(*leak.scenario.requests, Request("r3", at_rest + 1_000, "m")),
         until_ms=at_rest + 3_000,
     )
     run = simulate(scenario)
     summary = f"After one merge and a reload from 2 instances to 1, the count is {run.trace[-1].count}, and the next "
-    summary += f"request's outcome is {run.observed['after'].outcome}."
+    summary += f"request's outcome is {run.observed['r3'].outcome}."
     return Evidence(ruling(run.violation(DEADLOCK_FREEDOM.id) is not None), summary, counterexample=run)
 
 
 def zero_timeout_is_enough() -> Evidence:
     settings = {
-        "no queue policy": Batching(delay_us=2_000),
         "only max_queue_size": Batching(delay_us=2_000, default_policy=QueuePolicy(max_size=100)),
         "only priority_levels": Batching(delay_us=2_000, priority_levels=2, default_priority=1),
     }

@@ -2,14 +2,14 @@
 
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from stallproof.checks.deadlocks.slices import on_cpu, part
 from stallproof.checks.deadlocks.stuck import Group, Shape, StuckState
 from stallproof.checks.director import Arrive, Beat, Director, End
 from stallproof.checks.prune import prune
 from stallproof.impl.simulator import simulate
-from stallproof.spec.behaviour import Behaviour
+from stallproof.spec.behaviour import Behaviour, Patch
 from stallproof.spec.config import System
 from stallproof.spec.properties import DEADLOCK_FREEDOM
 from stallproof.spec.run import Run
@@ -25,7 +25,9 @@ def hang_towards(system: System, behaviour: Behaviour, state: StuckState) -> lis
     while spent < BEATS_PER_STATE or tries < 4:
         director = Director(system, behaviour)
         _Approach(director, draw if tries else None).head_for(state)
-        if director.hangs():
+        if director.hangs() and (
+            state.shape is not Shape.HOLD_AND_WAIT or _hangs(system, _greedy(behaviour), director.beats)
+        ):
             return director.beats
         spent, tries = spent + len(director.beats), tries + 1
     return None
@@ -47,20 +49,31 @@ def confirmed(system: System, behaviour: Behaviour, beats: Sequence[Beat]) -> Ru
     """Shortens the traffic, keeps only the models that it reaches, and plays it as a plain timed scenario."""
     totals = system.totals()
 
-    def directed(played: Sequence[Beat], prepare: Callable[[System], System] = lambda same: same) -> Director:
-        models = (beat.model for beat in played if isinstance(beat, Arrive))
-        director = Director(prepare(part(system, models, totals)), behaviour)
-        director.play(played)
-        return director
+    def reached(played: Sequence[Beat]) -> System:
+        return part(system, (beat.model for beat in played if isinstance(beat, Arrive)), totals)
 
     if len(beats) <= LONGEST_PRUNED:
-        beats = prune(beats, lambda shorter: directed(shorter).hangs())
-    whole = Director(system, behaviour)
-    whole.play(beats)
-    for director in (directed(beats, on_cpu), directed(beats), whole):
+        # A hang that no allocator cures must not shrink into one that greedy allocation does.
+        under = [each for each in dict.fromkeys((_greedy(behaviour), behaviour)) if _hangs(system, each, beats)]
+        beats = prune(
+            beats, lambda shorter: bool(under) and all(_hangs(reached(shorter), each, shorter) for each in under)
+        )
+    for candidate in (on_cpu(reached(beats)), reached(beats), system):
+        director = Director(candidate, behaviour)
+        director.play(beats)
         if director.hangs() and (run := simulate(director.scenario(""))).violation(DEADLOCK_FREEDOM.id):
             return run
     return None
+
+
+def _greedy(behaviour: Behaviour) -> Behaviour:
+    return behaviour.plus(Patch.GREEDY_ALLOCATION)
+
+
+def _hangs(system: System, behaviour: Behaviour, beats: Sequence[Beat]) -> bool:
+    director = Director(system, behaviour)
+    director.play(beats)
+    return director.hangs()
 
 
 class _Approach:

@@ -51,7 +51,14 @@ def _ring(system: System, behaviour: Behaviour, ring: list[str], fix: str) -> Fa
 
 
 def _short_of(hang: Hang) -> list[str]:
-    return sorted({name for name, _ in slices.contended(hang.run.scenario.system)})
+    """The resources that a stuck instance waits for, or else those that first kept one staged."""
+    run = hang.run
+    if waited_for := {wait.resource for wait in run.waits if wait.resource}:
+        return sorted(waited_for)
+    first = next((step.staged[0].rpartition("/")[0] for step in run.trace if step.staged), None)
+    return sorted(
+        {name for (name, _), users in slices.contended(run.scenario.system).items() if first in (None, *users)}
+    )
 
 
 def _fault(hang: Hang, fix: str) -> Fault:
@@ -60,8 +67,10 @@ def _fault(hang: Hang, fix: str) -> Fault:
     sent = {request.id for request in hang.run.scenario.requests}
     called = list(dict.fromkeys(each.model for each in unanswered if each.id not in sent))
     callees = [name for name in called if name not in callers] or called
-    contenders = list(dict.fromkeys(name for users in slices.contended(system).values() for name in users))
-    resources = listed(_short_of(hang))
+    short_of = _short_of(hang)
+    sharing = (users for (name, _), users in slices.contended(system).items() if name in short_of)
+    contenders = list(dict.fromkeys(name for users in sharing for name in users))
+    resources = listed(short_of)
     opening = f"{listed(callers)} can hang for good in a call to {listed(callees)}"
     if hang.rule == RESOURCE_DEADLOCK:
         message = (

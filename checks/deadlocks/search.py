@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 from stallproof.checks.deadlocks import slices
 from stallproof.checks.deadlocks.confirm import confirmed, hang_at_random, hang_towards
-from stallproof.checks.deadlocks.stuck import Shape, SolverGaveUp, StuckState, stuck_states
+from stallproof.checks.deadlocks.stuck import Shape, SolverGaveUp, StuckQuery, StuckState
 from stallproof.impl.simulator import simulate
 from stallproof.spec.behaviour import Behaviour, Patch
 from stallproof.spec.config import System
@@ -38,14 +38,14 @@ class _Question:
     rule: str
     names: Sequence[str]
     shapes: tuple[Shape, ...]
-    settles: bool = True  # False for a quick look at a part of a later question
+    part_of: Sequence[str] = ()  # set for a quick look at some of these models, before all of them are asked about
 
 
 def can_get_stuck(system: System, behaviour: Behaviour) -> bool:
     """False is a proof, for any traffic, that no resource and no attempt keeps a caller waiting for ever."""
     try:
         return any(
-            next(stuck_states(system, question.names, behaviour, shape), None)
+            StuckQuery(system, question.names, behaviour, shape).exists()
             for question in _questions(system, behaviour)
             for shape in question.shapes
         )
@@ -54,7 +54,7 @@ def can_get_stuck(system: System, behaviour: Behaviour) -> bool:
 
 
 def find_hangs(system: System, behaviour: Behaviour) -> tuple[list[Hang], list[Doubt]]:
-    """After a resource deadlock it looks again without those callers. The limiter's one heap is one cause."""
+    """After a resource deadlock it looks again without that knot's callers. The limiter's one heap is one cause."""
     hangs: list[Hang] = []
     doubts: list[Doubt] = []
     questions = _questions(system, behaviour)
@@ -64,9 +64,11 @@ def find_hangs(system: System, behaviour: Behaviour) -> tuple[list[Hang], list[D
             hangs.append(answer)
             if answer.rule == LIMITER_DEADLOCK:
                 break
-            system = slices.without(system, answer.callers)
+            system = slices.without(
+                system, [name for name in question.part_of or question.names if system.calls.get(name)]
+            )
             questions, doubts = _questions(system, behaviour), []
-        elif answer and question.settles:
+        elif answer and not question.part_of:
             doubts.append(answer)
     return hangs, doubts
 
@@ -74,10 +76,9 @@ def find_hangs(system: System, behaviour: Behaviour) -> tuple[list[Hang], list[D
 def _questions(system: System, behaviour: Behaviour) -> Iterator[_Question]:
     if not system.server.limiter_on or not any(system.calls.values()) or not (pools := slices.contended(system)):
         return
-    for knot in slices.knots(system):
-        if len(knot) > SMALL_SLICE:
-            near = slices.with_callees(system, [name for name in knot if system.calls.get(name)][:SMALL_SLICE])
-            yield _Question(RESOURCE_DEADLOCK, near[: 4 * SMALL_SLICE], (Shape.HOLD_AND_WAIT,), settles=False)
+    for knot, shortest_cycle in slices.knots(system):
+        if len(knot) > max(SMALL_SLICE, 2 * len(shortest_cycle)):
+            yield _Question(RESOURCE_DEADLOCK, shortest_cycle, (Shape.HOLD_AND_WAIT,), knot)
         yield _Question(RESOURCE_DEADLOCK, knot, (Shape.HOLD_AND_WAIT,))
     if Patch.GREEDY_ALLOCATION in behaviour.patches:
         return
@@ -90,7 +91,7 @@ def _questions(system: System, behaviour: Behaviour) -> Iterator[_Question]:
     if len(everyone) > 3 * SMALL_SLICE:
         pool = next((names for names in pools.values() if callers[0] in names), min(pools.values(), key=len))
         near = [*callers[:SMALL_SLICE], *pool[:SMALL_SLICE]]
-        yield _Question(LIMITER_DEADLOCK, slices.with_callees(system, near)[: 4 * SMALL_SLICE], shapes, settles=False)
+        yield _Question(LIMITER_DEADLOCK, slices.with_callees(system, near)[: 4 * SMALL_SLICE], shapes, everyone)
     yield _Question(LIMITER_DEADLOCK, everyone, shapes)
 
 
@@ -99,7 +100,7 @@ def _answer(system: System, behaviour: Behaviour, question: _Question) -> Hang |
     unconfirmed: list[StuckState] = []
     try:
         for shape in question.shapes:
-            for state in islice(stuck_states(system, question.names, behaviour, shape), STATES_PER_SHAPE):
+            for state in islice(StuckQuery(system, question.names, behaviour, shape).states(), STATES_PER_SHAPE):
                 cast = slices.part(system, state.models, totals)
                 if (beats := hang_towards(cast, behaviour, state)) and (run := confirmed(cast, behaviour, beats)):
                     return _named(run)

@@ -54,16 +54,30 @@ def contended(system: System) -> dict[Pool, list[str]]:
     return users
 
 
-def knots(system: System) -> list[list[str]]:
-    """The groups in which callers can hold what their callees need. Under greedy allocation only these can hang."""
+def knots(system: System) -> list[tuple[list[str], list[str]]]:
+    """The groups in which callers can hold what their callees need, each with the models of one short cycle in it.
+
+    Under greedy allocation only these can hang.
+    """
     graph: nx.DiGraph[str | Pool] = nx.DiGraph()
     graph.add_edges_from(call_graph(system).edges)
+    called = {callee for callees in system.calls.values() for callee in callees}
     for pool, users in contended(system).items():
-        graph.add_edges_from((name, pool) for name in users)
+        graph.add_edges_from((name, pool) for name in users if name in called)
         graph.add_edges_from((pool, name) for name in users if system.calls.get(name))
-    groups = (group for group in nx.strongly_connected_components(graph) if len(group) > 1)
-    tied = (group for group in groups if any(isinstance(node, tuple) for node in group))
-    return sorted(sorted(node for node in group if isinstance(node, str)) for group in tied)
+    found = []
+    for group in nx.strongly_connected_components(graph):
+        pools = sorted((node for node in group if isinstance(node, tuple)), key=repr)
+        if pools and len(group) > 1:
+            paths = nx.single_source_shortest_path(graph, pools[0])
+            ends = (name for name in graph.predecessors(pools[0]) if name in paths)
+            cycle = min((paths[name] for name in ends), key=len, default=[])
+            found.append((sorted(_models(group)), _models(cycle)))
+    return sorted(found)
+
+
+def _models(nodes: Iterable[str | Pool]) -> list[str]:
+    return [node for node in nodes if isinstance(node, str)]
 
 
 def with_callees(system: System, names: Iterable[str]) -> list[str]:

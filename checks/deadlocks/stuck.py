@@ -46,12 +46,9 @@ class StuckState:
         return list(dict.fromkeys(name for name, _ in self.blocked + self.holders + self.top + self.staged))
 
 
-def stuck_states(system: System, names: Sequence[str], behaviour: Behaviour, shape: Shape) -> Iterator[StuckState]:
-    """Small stuck states among these models, each with another cast."""
-    return _Query(system, names, behaviour, shape).states()
+class StuckQuery:
+    """For a stuck state of one shape, among the models named."""
 
-
-class _Query:
     def __init__(self, system: System, names: Sequence[str], behaviour: Behaviour, shape: Shape) -> None:
         self.system = system
         self.behaviour = behaviour
@@ -83,22 +80,32 @@ class _Query:
             self._count_attempts()
 
     def states(self) -> Iterator[StuckState]:
+        """Small ones, each with another cast."""
         parts = (self.blocked, self.staged, self.holders, self.top)
-        size = self._sum(count for part in parts for count in part.values())
+        counts = [count for part in parts for count in part.values()]
         while model := self._solve():
-            low = 0
-            while (high := model.eval(size).as_long()) > low:
-                middle = (low + high) // 2
-                smaller = self._solve(size <= middle)
-                model, low = (smaller, low) if smaller else (model, middle + 1)
-            values = [+Counter({group: model.eval(n, True).as_long() for group, n in part.items()}) for part in parts]
-            yield StuckState(self.shape, *values)
-            same = [
-                (n > 0) == (group in value)
-                for part, value in zip(parts, values, strict=True)
-                for group, n in part.items()
-            ]
-            self.solver.add(z3.Not(z3.And(same)))
+            values = self._smallest_within(model, counts)
+            yield StuckState(self.shape, *(+Counter({g: values[n] for g, n in part.items()}) for part in parts))
+            self.solver.add(z3.Or([count == 0 if values[count] else count > 0 for count in counts]))
+
+    def _smallest_within(self, model: z3.ModelRef, counts: list[z3.ArithRef]) -> dict[z3.ArithRef, int]:
+        """Only lowers the counts that it has. To show that no other cast is smaller can take the solver minutes."""
+        values = {count: model.eval(count, True).as_long() for count in counts}
+        cast = [count for count, value in values.items() if value]
+        self.solver.push()
+        self.solver.add([count <= value for count, value in values.items()])
+        low = 0
+        while (high := sum(values[count] for count in cast)) > low:
+            middle = (low + high) // 2
+            if smaller := self._solve(self._sum(cast) <= middle):
+                values |= {count: smaller.eval(count, True).as_long() for count in cast}
+            else:
+                low = middle + 1
+        self.solver.pop()
+        return values
+
+    def exists(self) -> bool:
+        return self._solve() is not None
 
     def _solve(self, *extra: z3.BoolRef) -> z3.ModelRef | None:
         answer = self.solver.check(*extra)

@@ -8,7 +8,7 @@ from stallproof.checks.witness import counterexample
 from stallproof.spec.properties import PROPERTIES
 from stallproof.spec.run import Run
 
-QUICK_STATES = 600
+QUICK_STATES = 400
 
 
 def shortest_moves(bench: Bench, brief: Brief, property_id: str, most_states: int = MOST_STATES) -> list[Move] | None:

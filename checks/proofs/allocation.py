@@ -19,6 +19,11 @@ NATURAL_NEEDS = "No need is negative."
 SAFE_BEFORE = "Before the step, the tally of each resource is what the allocated instances need, and within its total."
 BEST_FIRST = "The allocator is handed the staged instances best first."
 GRANT = "a grant"
+LIMITER_CODE = (
+    *(RateLimiter.stage, RateLimiter.release, RateLimiter.attempt_after_release),
+    *(RateLimiter.attempt, RateLimiter.fits, RateLimiter.grant),
+    *(ResourcePools.fits, ResourcePools.take, ResourcePools.give_back),
+)
 
 
 class _NoStall(SymbolicLimiter):
@@ -104,19 +109,10 @@ def resource_safety(behaviour: Behaviour) -> Theorem:
 def _theorem(
     about: str, kind: type[_NoStall | _Safety], behaviour: Behaviour, situation: str, *trusted: str
 ) -> Theorem:
-    pools, limiter = ResourcePools, RateLimiter
     return Theorem(
         f"{about}, for any number of instances and resources",
         partial(_one_step, kind, behaviour),
-        (
-            allocator_for(behaviour),
-            limiter.attempt,
-            limiter.fits,
-            limiter.grant,
-            pools.fits,
-            pools.take,
-            pools.give_back,
-        ),
+        (allocator_for(behaviour), *LIMITER_CODE),
         (situation,),
         trusted,
     )

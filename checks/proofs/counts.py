@@ -35,7 +35,7 @@ def _theorem(about: str, behaviour: Behaviour, steps: tuple[Callable[["_Model"],
     return Theorem(
         f"{about}, for any number of instances and payloads",
         partial(_one_step, behaviour, steps),
-        (real.park, real.take, real.absorb_next, InstanceQueue.adjust_count, Payload.merge, Payload.add),
+        (real.park, real.claim, real.take, real.absorb_next, InstanceQueue.adjust_count, Payload.merge, Payload.add),
         (Situation.MERGE,),
         ("Each thread parks once before it takes, and each payload is claimed once before it is pushed.",),
     )

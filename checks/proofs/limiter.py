@@ -143,6 +143,7 @@ class SymbolicLimiter(RateLimiter):
         self.allocated: Any = _Allocated(self)
         queues = SimpleNamespace(push=lambda payload, instance: None)
         model: Any = SimpleNamespace(queues=queues, make_available=lambda instance: None, waiting=())
+        self.attempts_owed, self.context.now = path.number(), path.number()
         self.models = {"any": model}
         self.forget()
         self.at_attempt, self.used_at_attempt = self.is_staged, self.pools.used.of

@@ -8,7 +8,8 @@ from enum import Enum, auto
 import z3
 
 from stallproof.checks.brief import OUT_OF_TIME
-from stallproof.checks.proofs.loops import hidden_loop_state
+from stallproof.checks.interrupts import interrupts_deferred
+from stallproof.checks.proofs.guard import hidden_state
 from stallproof.checks.proofs.symbolic import Path, Term, Universe, Unsupported, all_paths
 
 SOLVER_TIMEOUT_MS = 10_000
@@ -18,7 +19,7 @@ SOLVER_TIMEOUT_MS = 10_000
 class Theorem:
     about: str
     body: Callable[[Path], None]  # builds a symbolic state, runs the real code on it, and says what must follow
-    loops: Sequence[Callable[..., object]]  # the functions whose loops it takes by induction
+    code: Sequence[Callable[..., object]]  # the real functions that the body runs
     situations: tuple[str, ...]  # each must lie on a path that can happen
     trusted: tuple[str, ...]  # what it takes on trust, beside its hypotheses
 
@@ -42,7 +43,8 @@ class _NoAnswer(Exception):
 
 def prove(theorem: Theorem, deadline: float) -> Proof:
     try:
-        return _Prover(theorem, deadline).prove()
+        with interrupts_deferred():
+            return _Prover(theorem, deadline).prove()
     except Unsupported as reason:
         return Proof(Status.UNKNOWN, f"The code cannot be run on symbolic values: {reason}.")
     except _NoAnswer as reason:
@@ -61,8 +63,8 @@ class _Prover:
         small = list(all_paths(self.finite, theorem.body))
         if refutation := self._refutation(self.finite, small):
             return Proof(Status.REFUTED, refutation)
-        if reason := next(filter(None, map(hidden_loop_state, theorem.loops)), None):
-            return Proof(Status.UNKNOWN, f"Induction does not cover {reason}.")
+        if reason := next(filter(None, map(hidden_state, theorem.code)), None):
+            return Proof(Status.UNKNOWN, f"The proof does not model {reason}.")
         unbounded = Universe(finite=False)
         paths = list(all_paths(unbounded, theorem.body))
         if refutation := self._refutation(unbounded, paths):
