@@ -25,6 +25,7 @@ class End(NamedTuple):
     """The execution that holds this request stops computing, and makes its calls."""
 
     label: int
+    with_next: bool = False  # at the same moment as the next beat, so that their calls can share a batch
 
 
 Beat = Arrive | End
@@ -32,6 +33,8 @@ Beat = Arrive | End
 
 class Director(VirtualTime):
     """An execution with a client's request in it lasts until the director ends it."""
+
+    most_calls = 50_000
 
     def __init__(self, system: System, behaviour: Behaviour) -> None:
         super().__init__(Scheduler(system, behaviour))
@@ -67,7 +70,8 @@ class Director(VirtualTime):
             else:
                 continue
             self.beats.append(beat)
-            self.run_until(self.context.now + self.beat_ms * MS)
+            if not (isinstance(beat, End) and beat.with_next):
+                self.run_until(self.context.now + self.beat_ms * MS)
 
     def hangs(self) -> bool:
         """Ends every execution, oldest first, and tells whether a request is left with no answer."""

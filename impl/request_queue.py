@@ -53,6 +53,10 @@ class RequestQueue(Part):
     def may_reject(self) -> bool:
         return any(level.fresh and level.rejects for level in self.levels.values())
 
+    @property
+    def next_rejection(self) -> float:
+        return min(deadline for level in self.levels.values() if level.rejects for _, deadline in level.fresh)
+
     def add(self, request: Inference) -> bool:
         """False if the request's level is full."""
         number = self.batching.level_of(request.priority)

@@ -73,6 +73,8 @@ class Scheduler(Part):
             model.start(instance)
             while instance.thread.offer():
                 instance.thread.step()
+        while model.batcher and model.batcher.offer():
+            model.batcher.step()
 
     def _resize_pools(self) -> None:
         if self.limiter:

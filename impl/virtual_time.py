@@ -18,12 +18,13 @@ from stallproof.spec.scenario import Action
 # On a real server a timer fires a little late, and an execution ends later still. These settle ties the same way.
 TIMER_LATENESS = 1
 EXECUTION_LATENESS = 2
-MAX_CALLS = 10 * MAX_REQUESTS
 
 _WAITS_FOR_TIME = (Action.TIME_OUT, Action.CALL, Action.FINISH)
 
 
 class VirtualTime(Observer):
+    most_calls = 10 * MAX_REQUESTS  # calls can multiply with each level of nesting
+
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
         self.context = scheduler.context
@@ -64,8 +65,8 @@ class VirtualTime(Observer):
             elif action and thread not in self.alarm_of:
                 self.set_alarm(thread, max(self.context.now, self.computed_at.get(thread, 0)) + EXECUTION_LATENESS)
         self.rest()
-        if self.context.calls_made > MAX_CALLS:
-            raise LimitError(f"the calls between models pass the limit of {MAX_CALLS:,} calls a scenario")
+        if self.context.calls_made > self.most_calls:
+            raise LimitError(f"the calls between models pass the limit of {self.most_calls:,} calls a scenario")
 
     def rest(self) -> None:
         for model in self.touched:
@@ -85,12 +86,21 @@ class VirtualTime(Observer):
                 self.signalled(thread)
                 self.step(thread, action)
                 self.settle()
+                if isinstance(thread, Batcher):
+                    self._skip_empty_sweeps(thread)
         self.context.now = max(self.context.now, end or 0)
 
     def set_alarm(self, thread: Thread, time: float) -> None:
         if self.alarm_of.get(thread) != time:
             self.alarm_of[thread] = time
             heappush(self.alarms, (time, next(self.order), thread))
+
+    def _skip_empty_sweeps(self, batcher: Batcher) -> None:
+        """A timeout may be years long. Whatever next touches the model sets the timer back to its next sweep."""
+        if batcher in self.alarm_of and batcher.waiting is Waiting.AT_GATE and not batcher.gate_is_open():
+            ahead = batcher.queue.next_rejection - batcher.sleep_ends
+            if ahead > 0:
+                self.set_alarm(batcher, batcher.sleep_ends + ahead // LONGEST_SLEEP * LONGEST_SLEEP + TIMER_LATENESS)
 
     def _set_timer(self, batcher: Batcher) -> None:
         if not (batcher.asleep and batcher.timer_matters):

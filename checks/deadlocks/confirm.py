@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from stallproof.checks.deadlocks.slices import on_cpu, part
-from stallproof.checks.deadlocks.stuck import Group, Shape, StuckState
+from stallproof.checks.deadlocks.stuck import INCURABLE, Group, Shape, StuckState
 from stallproof.checks.director import Arrive, Beat, Director, End
 from stallproof.checks.prune import prune
 from stallproof.impl.simulator import simulate
@@ -25,9 +25,7 @@ def hang_towards(system: System, behaviour: Behaviour, state: StuckState) -> lis
     while spent < BEATS_PER_STATE or tries < 4:
         director = Director(system, behaviour)
         _Approach(director, draw if tries else None).head_for(state)
-        if director.hangs() and (
-            state.shape is not Shape.HOLD_AND_WAIT or _hangs(system, _greedy(behaviour), director.beats)
-        ):
+        if director.hangs() and (state.shape not in INCURABLE or _hangs(system, _greedy(behaviour), director.beats)):
             return director.beats
         spent, tries = spent + len(director.beats), tries + 1
     return None
@@ -88,7 +86,7 @@ class _Approach:
                 self._make_history(self.draw)
             if self.draw.random() < 0.7:
                 self._put_in_order(state)
-        first = state.blocked if state.shape is Shape.HOLD_AND_WAIT else state.holders
+        first = state.blocked if state.shape in INCURABLE else state.holders
         self._occupy(first)
         if self._sometimes():
             self._end_all_but(first)
@@ -98,6 +96,8 @@ class _Approach:
             self._occupy((first + state.top) | (state.blocked + state.staged))
         if self.draw and self._sometimes():
             self.wander(self.draw.randint(1, 8))
+        if state.shape is Shape.RING and self._sometimes():
+            self.director.play([End(label, with_next=True) for label in self.director.held])
         while self.draw and self.director.held and self.draw.random() < 0.9:
             self.director.play([End(self.draw.choice(list(self.director.held)))])
 

@@ -34,7 +34,7 @@ def ring_fixes(system: System, behaviour: Behaviour, rings: Sequence[Sequence[st
     cut = {call for calls in cuts for call in calls}
     calls = {name: tuple(each for each in callees if (name, each) not in cut) for name, callees in system.calls.items()}
     opened = replace(system, calls=calls)
-    assert not slices.rings(opened, behaviour)
+    assert not any(ring[0] in remaining for remaining in slices.rings(opened) for ring in rings)
     rest = ""
     if can_get_stuck(opened, behaviour):
         rest = f"\nThat alone leaves a deadlock over resources. {resource_fix(opened, behaviour, ())}"

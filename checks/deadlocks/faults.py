@@ -3,51 +3,48 @@
 from dataclasses import replace
 
 from stallproof.checks.deadlocks import slices
-from stallproof.checks.deadlocks.confirm import confirmed
 from stallproof.checks.deadlocks.cures import closing_calls, listed, resource_fix, ring_fixes
-from stallproof.checks.deadlocks.search import RESOURCE_DEADLOCK, Hang, find_hangs
-from stallproof.checks.director import Arrive
+from stallproof.checks.deadlocks.search import CALL_CYCLE, RESOURCE_DEADLOCK, Hang, find_hangs, ring_hang
 from stallproof.spec.behaviour import Behaviour
 from stallproof.spec.config import System
 from stallproof.spec.findings import Analysis, Doubt, Fault
 from stallproof.spec.run import Run
 
-CALL_CYCLE = "call-cycle"
 RESOURCES = "instance_group.rate_limiter.resources"
 
 
 def analyse(system: System, behaviour: Behaviour) -> Analysis:
-    rings = slices.rings(system, behaviour)
-    fixes = ring_fixes(system, behaviour, rings) if rings else []
-    answers = [_ring(system, behaviour, ring, fix) for ring, fix in zip(rings, fixes, strict=True)]
-    faults = [answer for answer in answers if isinstance(answer, Fault)]
-    hangs, doubts = find_hangs(slices.without(system, [name for ring in rings for name in ring]), behaviour)
+    answers = [(ring, answer) for ring in slices.rings(system) if (answer := ring_hang(system, behaviour, ring))]
+    hung = [(ring, answer) for ring, answer in answers if isinstance(answer, Hang) and answer.rule == CALL_CYCLE]
+    fixes = ring_fixes(system, behaviour, [ring for ring, _ in hung]) if hung else []
+    faults = [_ring_fault(system, ring, hang, fix) for (ring, hang), fix in zip(hung, fixes, strict=True)]
+    in_hung_rings = {name for ring, _ in hung for name in ring}
+    hangs, doubts = find_hangs(slices.without(system, sorted(in_hung_rings)), behaviour)
+    # Traffic that was meant for a ring may have hung on the limiter instead.
+    hangs = hangs or [each for _, each in answers if isinstance(each, Hang) and each.rule != CALL_CYCLE][:1]
     if hangs:
         # A ring has its own fix. These must cure all the rest, the ring's other callers and resources included.
-        cut = {name for ring in rings for name in ring}
-        opened = replace(system, calls={name: callees for name, callees in system.calls.items() if name not in cut})
-        fix = resource_fix(opened, behaviour, {name for hang in hangs for name in _short_of(hang)})
+        calls = {name: callees for name, callees in system.calls.items() if name not in in_hung_rings}
+        fix = resource_fix(
+            replace(system, calls=calls), behaviour, {name for hang in hangs for name in _short_of(hang)}
+        )
         faults += (_fault(hang, fix) for hang in hangs)
-    return Analysis(tuple(faults), (*(answer for answer in answers if isinstance(answer, Doubt)), *doubts))
+    return Analysis(tuple(faults), (*(answer for _, answer in answers if isinstance(answer, Doubt)), *doubts))
 
 
 def _described(run: Run, message: str) -> Run:
     return replace(run, scenario=replace(run.scenario, about=message.partition("\n")[0]))
 
 
-def _ring(system: System, behaviour: Behaviour, ring: list[str], fix: str) -> Fault | Doubt:
-    cast = slices.part(system, ring, system.totals())
+def _ring_fault(system: System, ring: list[str], hang: Hang, fix: str) -> Fault:
     closing = closing_calls(system, ring)[0][0]
     models = (closing, *(name for name in ring if name != closing))
-    runs = (confirmed(cast, behaviour, [Arrive(0, name, 1)]) for name in models[:8])
-    if (run := next(filter(None, runs), None)) is None:
-        return Doubt(CALL_CYCLE, models, f"{listed(ring)} call each other in a ring, and no run hung on it")
     who = f"{closing} calls itself" if len(ring) == 1 else f"{listed(ring)} call each other in a ring"
     message = (
         f"{who}, and can hang for good with every instance waiting.\n"
         "A caller keeps its instance until the answer comes, so nested or concurrent calls use up the instances."
     )
-    return Fault(CALL_CYCLE, models, "", message, fix, _described(run, message))
+    return Fault(CALL_CYCLE, models, "", message, fix, _described(hang.run, message))
 
 
 def _short_of(hang: Hang) -> list[str]:
@@ -70,7 +67,7 @@ def _fault(hang: Hang, fix: str) -> Fault:
     short_of = _short_of(hang)
     sharing = (users for (name, _), users in slices.contended(system).items() if name in short_of)
     contenders = list(dict.fromkeys(name for users in sharing for name in users))
-    resources = listed(short_of)
+    resources = listed(short_of or ["a resource"])
     opening = f"{listed(callers)} can hang for good in a call to {listed(callees)}"
     if hang.rule == RESOURCE_DEADLOCK:
         message = (

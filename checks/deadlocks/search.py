@@ -1,19 +1,23 @@
 """Slices a deployment, asks z3 for a stuck state in each slice, and confirms it by a run."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from stallproof.checks.deadlocks import slices
 from stallproof.checks.deadlocks.confirm import confirmed, hang_at_random, hang_towards
 from stallproof.checks.deadlocks.stuck import Shape, SolverGaveUp, StuckQuery, StuckState
+from stallproof.checks.director import Arrive
 from stallproof.impl.simulator import simulate
 from stallproof.spec.behaviour import Behaviour, Patch
 from stallproof.spec.config import System
+from stallproof.spec.errors import LimitError
 from stallproof.spec.findings import Doubt
 from stallproof.spec.properties import DEADLOCK_FREEDOM
 from stallproof.spec.run import Run
 
+CALL_CYCLE = "call-cycle"
 RESOURCE_DEADLOCK = "resource-deadlock"
 LIMITER_DEADLOCK = "limiter-deadlock"
 
@@ -51,6 +55,15 @@ def can_get_stuck(system: System, behaviour: Behaviour) -> bool:
         )
     except SolverGaveUp:
         return True
+
+
+def ring_hang(system: System, behaviour: Behaviour, ring: Sequence[str]) -> Hang | Doubt | None:
+    """With no timeout on the way round, one request uses up the instances. With one, it may take many, or none may."""
+    if not any(slices.rejects_calls(system.models[name], behaviour) for name in ring):
+        with suppress(LimitError):
+            if run := confirmed(slices.part(system, ring, system.totals()), behaviour, [Arrive(0, ring[0], 1)]):
+                return Hang(CALL_CYCLE, run)
+    return _answer(system, behaviour, _Question(CALL_CYCLE, ring, (Shape.RING,)))
 
 
 def find_hangs(system: System, behaviour: Behaviour) -> tuple[list[Hang], list[Doubt]]:
@@ -96,31 +109,34 @@ def _questions(system: System, behaviour: Behaviour) -> Iterator[_Question]:
 
 
 def _answer(system: System, behaviour: Behaviour, question: _Question) -> Hang | Doubt | None:
+    try:
+        return _search(system, behaviour, question)
+    except (SolverGaveUp, LimitError) as reason:
+        return Doubt(question.rule, tuple(question.names[:8]), f"the search for a hang ran out: {reason}")
+
+
+def _search(system: System, behaviour: Behaviour, question: _Question) -> Hang | Doubt | None:
     totals = system.totals()
     unconfirmed: list[StuckState] = []
-    try:
-        for shape in question.shapes:
-            for state in islice(StuckQuery(system, question.names, behaviour, shape).states(), STATES_PER_SHAPE):
-                cast = slices.part(system, state.models, totals)
-                if (beats := hang_towards(cast, behaviour, state)) and (run := confirmed(cast, behaviour, beats)):
-                    return _named(run)
-                unconfirmed.append(state)
-    except SolverGaveUp as reason:
-        return Doubt(question.rule, tuple(question.names[:8]), f"the search for a stuck state ran out: {reason}")
+    for shape in question.shapes:
+        for state in islice(StuckQuery(system, question.names, behaviour, shape).states(), STATES_PER_SHAPE):
+            cast = slices.part(system, state.models, totals)
+            if (beats := hang_towards(cast, behaviour, state)) and (run := confirmed(cast, behaviour, beats)):
+                return _named(run, question)
+            unconfirmed.append(state)
     if not unconfirmed:
         return None
     cast = slices.part(system, chain.from_iterable(state.models for state in unconfirmed), totals)
     if (beats := hang_at_random(cast, behaviour)) and (run := confirmed(cast, behaviour, beats)):
-        return _named(run)
+        return _named(run, question)
     models = unconfirmed[0].models
-    return Doubt(
-        question.rule,
-        tuple(models),
-        f"{', '.join(models)} have a stuck state that no run reached, though nothing rules it out",
-    )
+    reason = f"{', '.join(models)} have a stuck state that no run reached, though nothing rules it out"
+    return Doubt(question.rule, tuple(models), reason)
 
 
-def _named(run: Run) -> Hang:
+def _named(run: Run, question: _Question) -> Hang:
     """A deadlock is named after its cure: it is the limiter's only if the same traffic ends under greedy allocation."""
     greedy = replace(run.scenario, behaviour=run.scenario.behaviour.plus(Patch.GREEDY_ALLOCATION))
-    return Hang(RESOURCE_DEADLOCK if simulate(greedy).violation(DEADLOCK_FREEDOM.id) else LIMITER_DEADLOCK, run)
+    if not simulate(greedy).violation(DEADLOCK_FREEDOM.id):
+        return Hang(LIMITER_DEADLOCK, run)
+    return Hang(CALL_CYCLE if question.rule == CALL_CYCLE else RESOURCE_DEADLOCK, run)

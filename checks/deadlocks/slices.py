@@ -25,10 +25,9 @@ def rejects_calls(config: ModelConfig, behaviour: Behaviour) -> bool:
     return bool(policy.timeout_us) and not policy.delay_on_timeout
 
 
-def rings(system: System, behaviour: Behaviour) -> list[list[str]]:
-    """The groups of models that call each other in a ring, with no timeout on the way round."""
+def rings(system: System) -> list[list[str]]:
+    """The groups of models that call each other in a ring."""
     graph = call_graph(system)
-    graph.remove_nodes_from([name for name, config in system.models.items() if rejects_calls(config, behaviour)])
     groups = (sorted(group) for group in nx.strongly_connected_components(graph))
     return sorted(group for group in groups if len(group) > 1 or graph.has_edge(group[0], group[0]))
 

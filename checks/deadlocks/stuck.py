@@ -16,6 +16,7 @@ from stallproof.spec.behaviour import Behaviour
 from stallproof.spec.config import Instance, Pool, System
 
 SOLVER_TIMEOUT_MS = 30_000
+FEW_GROUPS = 8
 
 # A model's name, and one kind of its instances.
 Group = tuple[str, Instance]
@@ -23,9 +24,14 @@ Counts = Mapping[Group, z3.ArithRef]
 
 
 class Shape(Enum):
+    RING = auto()  # nothing is staged, whatever the resources: callers have used up the instances
     HOLD_AND_WAIT = auto()  # no staged instance fits
     HEAD_OF_LINE = auto()  # the top of the heap does not fit
     LOST_GRANT = auto()  # the top fits, and no attempt is left to come
+
+
+# No allocator cures these.
+INCURABLE = (Shape.RING, Shape.HOLD_AND_WAIT)
 
 
 class SolverGaveUp(Exception):
@@ -65,11 +71,16 @@ class StuckQuery:
         self.holders: Counts = {}
         self.top: Counts = {}
         self.solver.add([self.blocked[group] + self.staged[group] <= size for group, size in self.sizes.items()])
-        self.solver.add(self._sum(self.blocked.values()) > 0, self._sum(self.staged.values()) > 0)
-        used = self._running(self.blocked)
         self.waiters = self._calls(self.blocked, exactly=True)
         for name, waiters in self.waiters.items():
             self.solver.add(z3.Or(self._saturated(name), waiters <= self._batch(name) * self._occupied(name)))
+        if shape is Shape.RING:
+            # Some call must wait in a queue: a ring of executions that each wait for the next has no beginning.
+            queued = (z3.And(self._saturated(name), waiters > 0) for name, waiters in self.waiters.items())
+            self.solver.add(self._sum(self.staged.values()) == 0, z3.Or(*queued, self.context))
+            return
+        self.solver.add(self._sum(self.blocked.values()) > 0, self._sum(self.staged.values()) > 0)
+        used = self._running(self.blocked)
         if shape is Shape.HOLD_AND_WAIT:
             self.solver.add([z3.Implies(n > 0, self._short(group, used)) for group, n in self.staged.items()])
         elif shape is Shape.HEAD_OF_LINE:
@@ -83,10 +94,22 @@ class StuckQuery:
         """Small ones, each with another cast."""
         parts = (self.blocked, self.staged, self.holders, self.top)
         counts = [count for part in parts for count in part.values()]
-        while model := self._solve():
+        while (model := self._solve()) is not None:
+            if len(self.sizes) <= FEW_GROUPS:
+                model = self._earliest_cast(model, [count for part in parts for count in reversed([*part.values()])])
             values = self._smallest_within(model, counts)
             yield StuckState(self.shape, *(+Counter({g: values[n] for g, n in part.items()}) for part in parts))
             self.solver.add(z3.Or([count == 0 if values[count] else count > 0 for count in counts]))
+
+    def _earliest_cast(self, model: z3.ModelRef, counts: list[z3.ArithRef]) -> z3.ModelRef:
+        """Zeroes each count that can be, in order, so that a finding does not move with the solver's version."""
+        zeroes: list[z3.BoolRef] = []
+        for count in counts:
+            found = model if model.eval(count, True).as_long() == 0 else self._solve(*zeroes, count == 0)
+            if found is not None:
+                model = found
+                zeroes.append(count == 0)
+        return model
 
     def _smallest_within(self, model: z3.ModelRef, counts: list[z3.ArithRef]) -> dict[z3.ArithRef, int]:
         """Only lowers the counts that it has. To show that no other cast is smaller can take the solver minutes."""
@@ -97,7 +120,7 @@ class StuckQuery:
         low = 0
         while (high := sum(values[count] for count in cast)) > low:
             middle = (low + high) // 2
-            if smaller := self._solve(self._sum(cast) <= middle):
+            if (smaller := self._solve(self._sum(cast) <= middle)) is not None:
                 values |= {count: smaller.eval(count, True).as_long() for count in cast}
             else:
                 low = middle + 1

@@ -9,8 +9,8 @@ from stallproof.checks.deadlocks import stuck
 from stallproof.checks.deadlocks.analysis import find_deadlocks
 from stallproof.checks.explorer.benches import head_of_line, limited
 from stallproof.readers.server_args import parse_server_args
-from stallproof.spec.behaviour import RELEASED, Behaviour, Patch, Release
-from stallproof.spec.config import Batching, ModelConfig, QueuePolicy, System
+from stallproof.spec.behaviour import ALL_PATCHES, RELEASED, Behaviour, Patch, Release
+from stallproof.spec.config import Batching, Instance, ModelConfig, QueuePolicy, System
 
 GREEDY = RELEASED.plus(Patch.GREEDY_ALLOCATION)
 
@@ -60,10 +60,22 @@ def test_batching_models_hang_too():
     ],
 )
 def test_only_a_timeout_that_rejects_opens_a_ring(policy, release, expected):
-    system = System(
-        {"a": ModelConfig(), "b": ModelConfig(2, batching=Batching(default_policy=policy))}, {"a": ("b",), "b": ("a",)}
-    )
+    system = System({"a": ModelConfig(2, batching=Batching(default_policy=policy))}, {"a": ("a",)})
     assert rules(system, Behaviour(release=release)) == expected
+
+
+@pytest.mark.parametrize(("instances", "expected"), [(1, ["call-cycle"]), (3, ["call-cycle"]), (4, [])])
+def test_a_timeout_elsewhere_in_the_ring_frees_only_the_calls_that_it_cannot_accept(instances, expected):
+    """One execution of b can take in three of a's calls, and then waits for a, which has no timeout."""
+    rejecting = Batching(delay_us=50_000, default_policy=QueuePolicy(timeout_us=900_000))
+    models = {"a": ModelConfig(instances=(Instance(),) * instances), "b": ModelConfig(3, batching=rejecting)}
+    assert rules(System(models, {"a": ("b",), "b": ("a",)})) == expected
+
+
+def test_a_hang_is_confirmed_under_every_patch():
+    system = limited({"b": (1,), "a": (1,)}, 1, {"b": ("a",)})
+    batched = {name: replace(config, max_batch_size=2, batching=Batching()) for name, config in system.models.items()}
+    assert rules(replace(system, models=batched), ALL_PATCHES) == ["resource-deadlock"]
 
 
 def test_separate_faults_are_each_reported():

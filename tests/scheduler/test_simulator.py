@@ -81,6 +81,14 @@ def test_idle_time_costs_no_steps():
     assert played.steps < 50
 
 
+def test_a_very_long_timeout_costs_no_steps():
+    config = ModelConfig(1, batching=Batching(default_policy=QueuePolicy(timeout_us=10**15)))
+    played = run(config, [(0, {"run_ms": 2e12}), (100, {})], until_ms=3e12)
+    assert played.observed["r1"].outcome == "timeout"
+    assert played.log[1].answered_ms == pytest.approx(1e12 + 500, abs=1)
+    assert played.steps < 50
+
+
 @pytest.mark.parametrize(
     ("version", "release"), [("2.37", "23.08"), ("2.51.0", "24.10"), ("2.59.1", "25.07"), ("2.70", "26.06")]
 )
