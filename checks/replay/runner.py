@@ -38,6 +38,8 @@ class Replayer:
             model = merging_model(scenario)
             if model and (simulated.violation(CONSUMER_COUNT.id) or not simulated.violations):
                 return self._hunt_leak(server, simulated, LeakHunt(server, scenario, model))
+            if simulated.violations and _violated(simulated) <= _violated(unscheduled):
+                simulated = unscheduled  # timing alone forces the fault, so there is no race to hit
             recordings = [play(server, simulated, self.budget_seconds)]
         verdict = self._repeat_and_judge(simulated, unscheduled, recordings, deadline)
         if scenario.schedule and not scheduled:
@@ -55,9 +57,7 @@ class Replayer:
                 None, f"the scenario lasts {seconds:g} s, and the budget ran out after {self.budget_seconds:g}"
             )
         is_race = bool(self._differing(simulated, Recording(dict(unscheduled.observed))))
-        hidden = {found.property for found in simulated.violations} - {
-            found.property for found in unscheduled.violations
-        }
+        hidden = _violated(simulated) - _violated(unscheduled)
         if hidden and not is_race:
             return Verdict(
                 None,
@@ -112,6 +112,10 @@ class Replayer:
             leak=leak,
             next_step=verdict.next_step,
         )
+
+
+def _violated(run: Run) -> set[str]:
+    return {violation.property for violation in run.violations}
 
 
 def _scheduled(scenario: Scenario) -> Run | None:

@@ -5,6 +5,7 @@ import json
 import re
 import secrets
 import select
+import shlex
 import socket
 import subprocess
 import sys
@@ -152,7 +153,7 @@ class Server:
 @contextlib.contextmanager
 def running_server(installation: Installation, scenario: Scenario) -> Iterator[Server]:
     """The keeper starts before anything that it must clean up exists, in a session that Ctrl-C does not reach."""
-    scratch = Path(tempfile.gettempdir(), f"stallproof-{secrets.token_hex(8)}")
+    scratch = Path(_temporary_folder(), f"stallproof-{secrets.token_hex(8)}")
     keeping = subprocess.Popen(
         [sys.executable, "-I", "-S", keeper.__file__, scratch],
         stdin=subprocess.PIPE,
@@ -170,6 +171,12 @@ def running_server(installation: Installation, scenario: Scenario) -> Iterator[S
         yield server
     finally:
         keeping.communicate()
+
+
+def _temporary_folder() -> str:
+    """Triton starts its stubs through a shell, and does not quote their paths."""
+    folder = tempfile.gettempdir()
+    return folder if shlex.quote(folder) == folder else "/tmp"
 
 
 def _free_port() -> int:

@@ -103,7 +103,9 @@ def test_a_server_that_lacks_the_patch_claimed_for_it_does_not_agree(tmp_path, t
     assert (status, report["agrees"], report["differing"]) == (1, False, ["r1", "r2"])
 
 
-def test_names_stay_text(tmp_path):
+def test_names_stay_text(tmp_path, monkeypatch):
+    (tmp_path / "two words").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "two words"))
     caller, callee, resource = "../a:1 '\"; [red]", "$(b) é\n", 'R "1" {'
     models = {caller: needing(resource), callee: PLAIN}
     file = write(
@@ -130,6 +132,30 @@ def test_a_budget_that_runs_out_decides_nothing(tmp_path):
     assert json.loads((tmp_path / "seen.json").read_text())["until_ms"] == 300
     assert (status, report["agrees"]) == (3, None)
     assert "budget" in report["conclusion"]
+
+
+def test_a_lost_wake_up_is_hit_or_left_open(tmp_path):
+    steps = [
+        (0, "client", "send"),
+        *((0, "a/batcher", step) for step in ("check-gate", "choose", "push", "check-gate")),
+        *((0, "a/0", step) for step in ("take", "wake-batcher")),
+        (0, "a/batcher", "check-gate"),
+        (100, "client", "send"),
+        (200, "a/0", "finish"),
+        *((200, "a/batcher", step) for step in ("check-gate", "sleep")),
+        (200, "a/0", "park"),
+    ]
+    file = write(
+        tmp_path,
+        models={"a": f"max_batch_size: 1 {PLAIN} dynamic_batching {{ default_queue_policy {{ max_queue_size: 9 }} }}"},
+        requests=[request("r1", "a", run_ms=200), request("r2", "a", 100)],
+        schedule=[{"at_ms": at_ms, "thread": thread, "step": step} for at_ms, thread, step in steps],
+        until_ms=1500,
+    )
+    status, report = cli_json("replay", file, "--budget", 5)
+    overslept = not report["differing"]
+    assert report["simulated"]["r2"]["start_ms"] == 700
+    assert (status, report["conclusion"].startswith("the race was hit")) == ((0, True) if overslept else (3, False))
 
 
 def test_the_cured_twin_of_a_leak_gets_its_bursts_and_loses_nothing(tmp_path):
