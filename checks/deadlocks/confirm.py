@@ -87,11 +87,13 @@ class _Approach:
             if self.draw.random() < 0.7:
                 self._put_in_order(state)
         first = state.blocked if state.shape in INCURABLE else state.holders
+        if state.shape is Shape.RING and self.draw and self._sometimes():
+            first = Counter(dict([self.draw.choice(list(first.items()))]))  # the calls occupy the rest
         self._occupy(first)
         if self._sometimes():
             self._end_all_but(first)
         self._occupy(first + state.top)
-        if state.shape is Shape.LOST_GRANT or self._sometimes():
+        if state.shape is Shape.LOST_GRANT or (self._sometimes() and state.shape is not Shape.RING):
             self._occupy((first + state.top) | state.blocked)
             self._occupy((first + state.top) | (state.blocked + state.staged))
         if self.draw and self._sometimes():
