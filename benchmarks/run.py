@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -104,7 +105,9 @@ def rows(folder: Path) -> Iterator[Row]:
         return ours(f"check {flags}", fleet, status=1, shows=shows, repeats=repeats)
 
     def simulate(requests: int, repeats: int) -> Cost:
-        traffic = write_traffic(folder / "traffic.json", requests)
+        # A child's peak memory starts at its parent's, so this process must stay small.
+        with ProcessPoolExecutor(1) as apart:
+            traffic = apart.submit(write_traffic, folder / "traffic.json", requests).result()
         return ours("simulate --patch all", traffic, status=0, shows="No property is violated", repeats=repeats)
 
     bare = measure([sys.executable, "-c", BARE_PYTHON], folder, 0, "", repeats=9)
@@ -116,13 +119,14 @@ def rows(folder: Path) -> Iterator[Row]:
         yield Row(f"`check`, 2,000 models, limiter {state}", thousands, "200 models", hundreds, 12, 500)
     yield Row("`simulate`, 100,000 requests", simulate(100_000, 1), "10,000 requests", simulate(10_000, 3), 12)
 
-    consumers, counted = spin("consumers.pml", "-m7000000", folder, 1), spin("counted.pml", "", folder, 3)
+    consumers, counted = spin("consumers.pml", "-m7000000", folder, 3), spin("counted.pml", "", folder, 3)
     protocol = ours(f"{PROTOCOL} protocol", status=0, shows="exhausted", repeats=5)
     yield Row("Consumer protocol, 12 instances", protocol, "SPIN, `consumers.pml`", consumers, 0.01)
     yield Row("The same", protocol, "SPIN, `counted.pml`", counted, 2)
     implementation = ours(f"{PROTOCOL} implementation", status=0, shows="exhausted")
     yield Row("Implementation, 12 instances", implementation, "SPIN, `consumers.pml`", consumers, 1, 1_000)
-    yield Row("`verify`, no flags", ours("verify", status=0, shows="proved"), "SPIN, `consumers.pml`", consumers, 1)
+    whole = ours("verify", status=0, shows="proved", repeats=3)
+    yield Row("`verify`, no flags", whole, "SPIN, `consumers.pml`", consumers, 1)
 
 
 def main() -> int:
