@@ -170,7 +170,7 @@ class Batcher(Thread):
             if scan.shape_changed and not self.closed and not self.queue.rejected:
                 # Triton spins here until the payload is taken. Taking it wakes the batcher, so a sleep does the same.
                 self._sleep(Waiting.TO_FILL, min(now + LONGEST_SLEEP, next(iter(self.queue))[1]))
-            return "adds nothing to its payload"
+            return "closes its payload" if choice.close else "adds nothing to its payload"
         if payload.submitted:
             return f"adds {named(chosen)} to its waiting payload"
         payload.wake_batcher = self.wake
