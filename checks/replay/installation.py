@@ -76,6 +76,8 @@ class Installation:
         packages = [self._site_packages, numpy and numpy.parent]
         return os.environ | {
             "LD_LIBRARY_PATH": os.pathsep.join(str(folder) for folder in libraries if folder),
+            # The backend's interpreter joins the virtual environment of the first python3 on the PATH.
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
             "PYTHONHOME": sys.base_prefix,
             "PYTHONPATH": os.pathsep.join(str(folder) for folder in packages if folder),
         }

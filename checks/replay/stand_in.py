@@ -10,8 +10,13 @@ from __future__ import annotations
 import asyncio  # noqa: F401  # The backend imports it in the first execution, which would then run late.
 import importlib
 import json
+import os
+import sys
 import time
 from typing import Any
+
+# The wheel's interpreter ignores this variable, and would load the base Python's numpy, of any version.
+sys.path[:0] = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
 
 
 class TritonPythonModel:

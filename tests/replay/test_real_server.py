@@ -1,5 +1,7 @@
 import json
+import os
 import shlex
+import venv
 from pathlib import Path
 
 import pytest
@@ -36,6 +38,14 @@ def test_a_deadlock_that_check_found_hangs_the_server(tmp_path):
 def test_the_same_request_finishes_with_enough_of_the_resource(tmp_path):
     file = write(tmp_path, **HOLD_AND_WAIT, server_args=[*LIMITER, "--rate-limit-resource=R:2"])
     status, report = cli_json("replay", file, *ANY_TIME)
+    assert (status, outcomes(report)) == (0, {"r1": "ok"})
+
+
+def test_another_environment_on_the_path_does_not_lend_its_numpy(tmp_path, monkeypatch):
+    venv.create(tmp_path / "other", symlinks=True)
+    (next(tmp_path.glob("other/lib/*/site-packages")) / "numpy.py").write_text("raise ImportError")
+    monkeypatch.setenv("PATH", str(tmp_path / "other" / "bin"), prepend=os.pathsep)
+    status, report = cli_json("replay", write(tmp_path), *ANY_TIME)
     assert (status, outcomes(report)) == (0, {"r1": "ok"})
 
 
