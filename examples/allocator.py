@@ -8,7 +8,8 @@ from stallproof import Resources, StagedInstance
 def reserving(staged: Sequence[StagedInstance], resources: Resources) -> None:
     """Greedy, except that nobody may take from a pool for which a better instance waits.
 
-    It neither deadlocks on the head of the line nor starves a large need. The price is `no-stalled-instance`.
+    A large need no longer starves. But it breaks `no-stalled-instance`, and `deadlock-freedom` too: one that waits for
+    a caller's resource can reserve what the callee needs.
     """
     reserved = set()
     for instance in staged:

@@ -76,6 +76,13 @@ def unequal_needs() -> System:
     return limited({"h": (2,), "b": (1,), "c": (1,)}, 2, {})
 
 
+def two_resources() -> System:
+    def needing(*names: str) -> ModelConfig:
+        return ModelConfig(instances=(Instance(tuple(Resource(name, 1) for name in names)),))
+
+    return System({"a": needing("S"), "b": needing("R"), "x": needing("R", "S")}, {"b": ("a",)}, ServerConfig(True))
+
+
 def consumers(instances: int) -> Bench:
     return Bench(
         f"one batcher without prefetching: {instances} instances, unlimited traffic, 1 request queued",
@@ -146,6 +153,7 @@ def limiters() -> Iterator[Bench]:
         ("two callers that share a resource", 3, head_of_line()),
         ("needs 2, 1 and 1 of 2", 4, unequal_needs()),
         ("a caller beside a contended model", 4, limited({"a": (0,), "b": (0,), "x": (1, 1)}, 1, {"b": ("a",)})),
+        ("a model that needs both a caller's resource and its callee's", 2, two_resources()),
     ):
         sends = tuple(map(Send, system.models))
         yield Bench(f"{about}: {requests} requests", system, sends, properties, Reduction.LOCAL_STEPS, requests)

@@ -35,7 +35,7 @@ def refinement_of(bench: Bench, brief: Brief) -> Refinement | None:
         return Refinement("consumer", Consumers(len(instances), brief.behaviour), _consumers, (CONSUMER_COUNT.id,))
     if bench.properties == (NO_LOST_WAKEUP,):
         return Refinement("wake-up", Wakeups(len(instances), brief.behaviour), _wakeups, (NO_LOST_WAKEUP.id,))
-    if NO_STALLED_INSTANCE in bench.properties and brief.allocator is None:
+    if NO_STALLED_INSTANCE in bench.properties and brief.allocator is None and len(bench.system.totals()) == 1:
         (total,) = bench.system.totals().values()
         grants = Grants(tuple(sum(each.needs.values()) for each in instances), total, brief.behaviour)
         # One step can release an instance and stage it again.

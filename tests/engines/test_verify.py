@@ -122,7 +122,7 @@ def test_ctrl_c_keeps_what_is_known(monkeypatch):
 
 @pytest.mark.parametrize(
     ("function", "status", "violated"),
-    [("smallest_first", 0, {"no-starvation"}), ("reserving", 1, {"no-stalled-instance"})],
+    [("smallest_first", 0, {"no-starvation"}), ("reserving", 1, {"no-stalled-instance", "deadlock-freedom"})],
 )
 def test_the_example_allocators_are_as_they_say(function, status, violated, tmp_path):
     got, report = cli_json("verify", "--allocator", f"{ALLOCATORS}:{function}")
