@@ -25,7 +25,7 @@ def dask_cluster(address: str) -> Iterator[Executor]:
     try:
         import distributed
     except ImportError as error:
-        raise InputError('--scheduler needs Dask. Install it with: pip install "stallproof[dask]"') from error
+        raise InputError('--scheduler needs Dask. In the stallproof checkout: pip install ".[dask]"') from error
     if not address.strip():  # Dask would start a cluster of its own
         raise InputError("--scheduler is empty. Give the scheduler's address, as tcp://HOST:PORT.")
     with _dask_silenced():

@@ -9,7 +9,7 @@ from stallproof.spec.verdicts import LockEdge, LockGraph, SourceLocks
 
 def audit_source(directory: Path, reference: LockGraph) -> SourceLocks:
     if not (find_spec("tree_sitter") and find_spec("tree_sitter_cpp")):
-        raise InputError('--source needs a C++ parser. Install it with: pip install "stallproof[source]"')
+        raise InputError('--source needs a C++ parser. In the stallproof checkout: pip install ".[source]"')
     from stallproof.checks.source_locks.checkout import read_checkout
     from stallproof.checks.source_locks.graph import source_lock_graph
 

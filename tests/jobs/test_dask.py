@@ -20,7 +20,7 @@ def refusal(address):
 
 def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "stallproof[dask]" in refusal("unused")
+    assert ".[dask]" in refusal("unused")
 
 
 def test_bad_addresses(monkeypatch):
