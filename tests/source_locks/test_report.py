@@ -178,5 +178,5 @@ def test_a_file_past_the_limit(audit):
 
 def test_without_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tree_sitter_cpp", None)
-    with pytest.raises(InputError, match=r"stallproof\[source\]"):
+    with pytest.raises(InputError, match=r"pip install .*\[source\]"):
         audit_source(tmp_path, LockGraph((), ()))
