@@ -23,6 +23,9 @@ class Tone(StrEnum):
     BAD = "bad"
 
 
+EXIT_TONES = {0: Tone.GOOD, 1: Tone.BAD, 3: Tone.WARN}
+
+
 @dataclass(frozen=True)
 class Paragraph:
     text: str

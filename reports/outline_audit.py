@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from stallproof.reports.blocks import Block, Bullets, Outline, Paragraph, Room, Section, Tone, capped, prose
+from stallproof.reports.blocks import EXIT_TONES, Block, Bullets, Outline, Paragraph, Room, Section, Tone, capped, prose
 from stallproof.reports.outline_evidence import counterexample_blocks, edge_list, edge_text, lock_blocks
 from stallproof.reports.words import counted, sentence
 from stallproof.spec.verdicts import AuditReport, Claim, Ruling, SourceLocks
@@ -30,7 +30,7 @@ def audit_outline(report: AuditReport, room: Room) -> Outline:
         blocks.append(
             Section("Lock order of the source", list(_source(report.source, room)), place=report.source.directory)
         )
-    tone = {0: Tone.GOOD, 1: Tone.BAD, 3: Tone.WARN}[report.exit_code]
+    tone = EXIT_TONES[report.exit_code]
     return Outline("stallproof audit", blocks, Paragraph(tally(report), tone=tone), list(_next_steps(report, room)))
 
 

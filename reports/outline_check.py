@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from stallproof.reports.blocks import (
+    EXIT_TONES,
     Block,
     Outline,
     Paragraph,
@@ -34,7 +35,7 @@ def check_outline(report: CheckReport, room: Room) -> Outline:
         *_undecided(report.undecided, room),
         *_asides(report, room),
     ]
-    tone = {0: Tone.GOOD, 1: Tone.BAD, 3: Tone.WARN}[report.exit_code]
+    tone = EXIT_TONES[report.exit_code]
     return Outline("stallproof check", blocks, Paragraph(tally(report), tone=tone), list(_next_steps(report)))
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from stallproof.reports.blocks import (
+    EXIT_TONES,
     Block,
     Bullets,
     Cell,
@@ -43,7 +44,7 @@ def verify_outline(report: VerifyReport, room: Room) -> Outline:
     if unknown := [result for result in report.results if result.verdict is Verdict.UNKNOWN]:
         blocks.append(Section("Unknown", [_by_text((one_line(r.detail or r.bound), r) for r in unknown)], Tone.WARN))
     blocks += _scope(report.results, room)
-    tone = {0: Tone.GOOD, 1: Tone.BAD}.get(report.exit_code, Tone.WARN)
+    tone = EXIT_TONES[report.exit_code]
     result = Paragraph(sentence(report.conclusion), tone=tone)
     return Outline("stallproof verify", blocks, result, list(_next_steps(report)))
 

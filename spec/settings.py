@@ -8,6 +8,8 @@ from pathlib import Path
 
 from stallproof.spec.findings import Finding, Level, Undecided
 
+REPORT_FORMATS = ("text", "json", "sarif", "junit", "html", "markdown")
+
 
 @dataclass(frozen=True)
 class DeclaredCalls:

@@ -48,7 +48,7 @@ class Bench:
             for part in range(self.labelling.parts):
                 labels = self.labelling.labels(part, stream.pod, stream.model) | dict(stream.labels)
                 count = traffic.count * stream.count * (1 + 2 * part * traffic.uneven)
-                source = Source(stream, part, labels, count, traffic.period, traffic.wait_us * stream.wait)
+                source = Source(stream, labels, count, traffic.period, traffic.wait_us * stream.wait)
                 found.setdefault(labels_of(labels), source)
         return tuple(found.values())
 

@@ -33,9 +33,11 @@ def mean_wait(expr: Expr, use: Use, scale: float, worst_model: bool) -> Expr:
     summary = chosen[0].name == QUEUE_SUMMARY_SUM
     selections = [tuple(m for m in selector.matchers if m.label != NAME) for selector in chosen]
     pools_models = grouping is not None and not grouping.keeps("model") and not worst_model
-    if pools_models and (ensembles := [name for name in use.ensembles if Labelling(expr).covers("model", name)]):
-        pattern = "|".join(map(literal_pattern, ensembles))
-        selections = [(*matchers, Matcher("model", "!~", pattern)) for matchers in selections]
+    if pools_models and use.ensembles:
+        labelling = Labelling(expr)
+        if ensembles := [name for name in use.ensembles if labelling.covers("model", name)]:
+            pattern = "|".join(map(literal_pattern, ensembles))
+            selections = [(*matchers, Matcher("model", "!~", pattern)) for matchers in selections]
 
     def increase(name: str) -> Expr:
         lag = min(selector.offset for selector in chosen)

@@ -9,7 +9,7 @@ from stallproof.checks.queries.calibration import level, written_scale
 from stallproof.checks.queries.cases import Case
 from stallproof.checks.queries.correction import mean_wait
 from stallproof.checks.queries.counterexamples import Exhibit
-from stallproof.checks.queries.diagnosis import Diagnosis, Symptom, Use, diagnose
+from stallproof.checks.queries.diagnosis import Symptom, Use, diagnose
 from stallproof.checks.queries.labels import Labelling
 from stallproof.checks.queries.metrics import is_unknown, meant, missing_metrics, queue_selectors
 from stallproof.checks.queries.parsing import without_comments
@@ -60,7 +60,7 @@ def _examine_part(case: Case, part: _Part, has_repository: bool) -> list[Finding
     for symptom in diagnosis.symptoms:
         unconfirmed = supposed and symptom.rule is QueryRule.ENSEMBLE_DILUTION
         cure = mean_wait(part.wait, part.use, diagnosis.judge.scale, diagnosis.worst_model or unconfirmed)
-        gravity = Level.NOTE if unconfirmed or symptom.slight else _level(case, diagnosis, symptom)
+        gravity = Level.NOTE if unconfirmed or symptom.slight else _level(case, diagnosis.judge, symptom)
         cause = wording.SUPPOSED_ENSEMBLE if unconfirmed else ""
         findings.append(_finding(case, part, diagnosis.judge, symptom, [cure], gravity, cause))
     return findings
@@ -83,13 +83,13 @@ def _parts(case: Case) -> Iterator[_Part]:
             yield _Part(whole, outer.expr, expanded, unadorned(inner.expr), use)
 
 
-def _level(case: Case, diagnosis: Diagnosis, symptom: Symptom) -> Level:
+def _level(case: Case, judge: Judge, symptom: Symptom) -> Level:
     """An error misleads an autoscaler in ordinary traffic: no restart, and at least a request between scrapes."""
     if not case.query.consumer.scales or symptom.rule is QueryRule.COUNTER_RESET:
         return Level.WARNING
     if symptom.rule in (QueryRule.DENOMINATOR_OFFSET, QueryRule.LOW_TRAFFIC_CLAMP):
         reading = level(symptom.bench, Traffic(count=1)) or 0
-        if close(reading, diagnosis.judge.scale * USUAL_WAIT_US, HPA_TOLERANCE):
+        if close(reading, judge.scale * USUAL_WAIT_US, HPA_TOLERANCE):
             return Level.WARNING
     return Level.ERROR
 
@@ -111,9 +111,9 @@ def _unknown_metric(case: Case, part: _Part, name: str) -> Finding:
         bench = Bench(missing, timing, labelling)
     symptom = Symptom(QueryRule.UNKNOWN_METRIC, "one busy model", Traffic(), bench, whole=True)
     cause = wording.unknown(name)
-    gravity = Level.ERROR if case.query.consumer.scales else Level.WARNING
+    judge = Judge(scale, part.use.group_label)
     cures = [renamed, *cures] if unit == 1 else cures
-    return _finding(case, part, Judge(scale, part.use.group_label), symptom, cures, gravity, cause)
+    return _finding(case, part, judge, symptom, cures, _level(case, judge, symptom), cause)
 
 
 def _finding(

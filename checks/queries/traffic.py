@@ -57,7 +57,6 @@ class Source:
     """A stream in absolute figures, with its labels."""
 
     stream: Stream
-    part: int
     labels: dict[str, str]
     count: int
     period: int

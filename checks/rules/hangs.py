@@ -108,7 +108,7 @@ class _Search:
                     key = (fault.rule, frozenset(fault.models))
                     earlier = firm.get(key) or self.finding(fault, gpus)
                     firm[key] = replace(earlier, gpus=tuple(sorted({*earlier.gpus, gpus})))
-            opens += self.doubts(gpus)
+            opens += self.doubts(gpus, low, high)
         for finding in firm.values():
             yield replace(finding, gpus=()) if finding.gpus == self.repository.gpus else finding
         told = {(finding.rule, name) for finding in firm.values() for name in finding.models}
@@ -116,9 +116,8 @@ class _Search:
         if len(self.rules) > 1:
             yield from self.open_capacity()
 
-    def doubts(self, gpus: int) -> Iterator[Open]:
-        for end in (_LOWEST, _HIGHEST):
-            certain = self.analysis(gpus, end, self.graph.certain)
+    def doubts(self, gpus: int, low: Analysis, high: Analysis) -> Iterator[Open]:
+        for end, certain in ((_LOWEST, low), (_HIGHEST, high)):
             possible = self.analysis(gpus, end, self.graph.possible) if self.graph.unclear else certain
             for doubt in dict.fromkeys((*certain.doubts, *possible.doubts)):
                 first = self.graph.owners[doubt.models[0]]

@@ -151,5 +151,5 @@ def _lambda(frame: Frame, node: Node) -> Value:
     for capture in items(part(node, "captures")):
         if name := part(capture, "left"):
             visible[text(name)] = evaluate(frame, part(capture, "right"))
-    function = frame.program.closure(node, frame.function, frame.scope, visible)
+    function = frame.program.closure(node, frame.function, visible)
     return Value(FUNCTION, callbacks=frozenset({function}), identity=THIS)

@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from stallproof.checks.source_locks.holding import Holding
 from stallproof.checks.source_locks.index import Index
-from stallproof.checks.source_locks.model import NOTHING, THIS, Declared, Function, Lock, Record, Value
+from stallproof.checks.source_locks.model import NOTHING, THIS, Declared, Function, Lock, Value
 from stallproof.checks.source_locks.syntax import error_lines, items, line_of, part
 from stallproof.spec.verdicts import LockEdge
 
@@ -105,11 +105,12 @@ class Program:
             self._stored[place] = after
             self.pending.update(self._readers[place])
 
-    def closure(self, node: Node, within: Function, scope: Record, variables: dict[str, Value]) -> Function:
+    def closure(self, node: Node, within: Function, variables: dict[str, Value]) -> Function:
         key = (within.file, node)
         if key not in self._lambdas:
             parameters = items(part(part(node, "declarator"), "parameters"))
             name = f"lambda at line {line_of(node)} of {within.name.rpartition(' of ')[2]}"
+            scope = within.scope
             returns = Declared(None, None, scope)
             self._lambdas[key] = Function(name, within.file, node, scope, parameters, returns, part(node, "body"))
         function = self._lambdas[key]

@@ -40,7 +40,7 @@ def check(
     settings: StrPath | None = None,
 ) -> CheckReport:
     """Checks a deployment as `stallproof check` does, settings file included."""
-    from stallproof.checking import check_paths
+    from stallproof.checking import accepted, examine, settings_for
     from stallproof.spec.findings import Level
     from stallproof.spec.settings import Settings
 
@@ -55,7 +55,9 @@ def check(
         patches=_names(patches),
         fail_on=Level(fail_on) if fail_on else None,
     )
-    return check_paths([Path(path) for path in paths], flags, None if settings is None else Path(settings))
+    given = [Path(path) for path in paths]
+    merged = settings_for(given, flags, None if settings is None else Path(settings))
+    return accepted(examine(given, merged), merged)
 
 
 def assert_clean(*paths: StrPath, **options: Unpack[CheckOptions]) -> None:

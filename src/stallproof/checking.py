@@ -50,17 +50,6 @@ def settings_for(paths: Sequence[Path], flags: Settings, settings_file: Path | N
     )
 
 
-def check_paths(
-    paths: Sequence[Path], flags: Settings, settings_file: Path | None = None, executor: Executor | None = None
-) -> CheckReport:
-    """What the command does. `flags` holds the values of its flags."""
-    return run_check(paths, settings_for(paths, flags, settings_file), executor)
-
-
-def run_check(paths: Sequence[Path], settings: Settings, executor: Executor | None = None) -> CheckReport:
-    return accepted(examine(paths, settings, executor), settings)
-
-
 def accepted(report: CheckReport, settings: Settings) -> CheckReport:
     """Sets aside what the suppressions and the baseline accept."""
     baseline = read_baseline(Path(settings.baseline)) if settings.baseline else None

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import click
 
 from stallproof.spec.behaviour import Patch
+from stallproof.spec.settings import REPORT_FORMATS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-FORMATS = ("text", "json", "sarif", "junit", "html", "markdown")
 
 patch_option = click.option(
     "--patch", "patches", multiple=True, metavar="NAME", help=f"Repeats. One of: none, all, {', '.join(Patch)}."
@@ -23,5 +23,7 @@ save_option = click.option(
 def report_options(command: Command) -> Command:
     """Adds `--format` and `--output`."""
     output = click.option("--output", type=click.Path(path_type=Path), metavar="FILE", help="Write the report here.")
-    chosen = click.option("--format", "report_format", type=click.Choice(FORMATS), default="text", show_default=True)
+    chosen = click.option(
+        "--format", "report_format", type=click.Choice(REPORT_FORMATS), default="text", show_default=True
+    )
     return chosen(output(command))

@@ -5,7 +5,7 @@ import os
 import stat
 from pathlib import Path
 
-from stallproof.spec.errors import MAX_FILE_BYTES, InputError, LimitError
+from stallproof.spec.errors import MAX_FILE_BYTES, MAX_NESTING, InputError, LimitError
 
 # UTF-32's mark starts with UTF-16's, so it is tried first.
 _MARKS = (
@@ -55,3 +55,16 @@ def marked_encoding(data: bytes) -> str | None:
     if len(data) >= 4 and not any(data[0:4:2]) and all(data[1:4:2]):
         return "utf-16-be"
     return None
+
+
+def too_deep(file: str, line: int | None = None) -> LimitError:
+    return LimitError(f"past the nesting limit of {MAX_NESTING} levels", file, line)
+
+
+def check_nesting(document: object, file: str) -> None:
+    level = [document]
+    for _ in range(MAX_NESTING):
+        inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [value for values in inner for value in values if isinstance(value, dict | list)]
+    if level:
+        raise too_deep(file)

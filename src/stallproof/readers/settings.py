@@ -14,10 +14,9 @@ from stallproof.readers.toml_table import TomlFile, TomlTable
 from stallproof.spec.behaviour import parse_patches, parse_release
 from stallproof.spec.errors import InputError
 from stallproof.spec.findings import Level
-from stallproof.spec.settings import DeclaredCalls, Settings, Suppression
+from stallproof.spec.settings import REPORT_FORMATS, DeclaredCalls, Settings, Suppression
 
 FORMAT_VERSION = 1
-_FORMATS = ("text", "json", "sarif", "junit", "html", "markdown")
 _VERDICT_FLAGS = ("server_args", "gpus", "triton_version", "rendered", "exclude", "patches", "fail_on", "baseline")
 _FLAGS = (*_VERDICT_FLAGS, "format", "output", "save", "jobs")
 _KEYS = ("format_version", *_FLAGS, "set", "models", "suppress")
@@ -98,7 +97,7 @@ def _read(path: Path) -> Settings:
         baseline=str(absolute(folder / baseline)) if baseline else None,
         calls=tuple(_declared(table.table("models"), name) for name in table.table("models").content),
         suppressions=tuple(_suppression(entry, folder) for entry in table.tables("suppress")),
-        report_format=table.choice("format", _FORMATS),
+        report_format=table.choice("format", REPORT_FORMATS),
         output=_written_path(table, "output", folder),
         save=_written_path(table, "save", folder),
         jobs=table.number("jobs", 1, 1024),

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from stallproof.readers.files import marked_encoding, read_bytes, shown
-from stallproof.spec.errors import MAX_NESTING, InputError, LimitError
+from stallproof.readers.files import check_nesting, marked_encoding, read_bytes, shown, too_deep
+from stallproof.spec.errors import InputError
 
 _LATEST_MS = 1e15
 
@@ -22,7 +22,6 @@ def read_json(path: Path) -> object:
             found[key] = value
         return found
 
-    too_deep = LimitError(f"past the nesting limit of {MAX_NESTING} levels", file)
     try:
         document: object = json.loads(data.decode(marked_encoding(data) or "utf-8"), object_pairs_hook=unique)
     except UnicodeDecodeError as error:
@@ -32,13 +31,8 @@ def read_json(path: Path) -> object:
     except ValueError:
         raise InputError("broken JSON: a number has too many digits", file) from None
     except RecursionError:
-        raise too_deep from None
-    level = [document]
-    for _ in range(MAX_NESTING):
-        inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
-        level = [value for values in inner for value in values if isinstance(value, dict | list)]
-    if level:
-        raise too_deep
+        raise too_deep(file) from None
+    check_nesting(document, file)
     return document
 
 

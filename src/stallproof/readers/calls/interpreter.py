@@ -1,18 +1,17 @@
 """Follows a model through its life as Triton drives it, on what the source shows and without running it."""
 
 import ast
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from itertools import chain
 
-from stallproof.readers.calls import concurrency, expressions, imports, library, objects, statements, text
+from stallproof.readers.calls import concurrency, containers, expressions, imports, library, objects, statements, text
 from stallproof.readers.calls.escaping import call_unseen
 from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.sources import SENDING_WORDS, mentions, python_files, request_lines
 from stallproof.readers.calls.tasks import Task
 from stallproof.readers.calls.values import (
     AN_INCOMING_REQUEST,
-    CONTENT,
     NONE,
     UNKNOWN,
     Arguments,
@@ -126,8 +125,7 @@ class Lifecycle:
         m = self.m
 
         def record(others: Value = (), **known: Value) -> Value:
-            cells: dict[Hashable, Value] = {Const(name): value for name, value in known.items()}
-            return m.heap.dictionary(cells | ({CONTENT: others} if others else {}))
+            return containers.keywords(m, Arguments((), known, others))
 
         entries = {Const(k): record(string_value=text.parameter(v)) for k, v in self.parameters.items()}
         parameters = m.heap.dictionary(dict(entries.items()))

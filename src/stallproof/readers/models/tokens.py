@@ -4,7 +4,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from stallproof.spec.errors import MAX_NESTING, LimitError
+from stallproof.readers.files import too_deep
+from stallproof.spec.errors import MAX_NESTING
 
 _TOKEN = re.compile(
     r"""
@@ -60,7 +61,7 @@ def tokens(text: str, file: str) -> list[Token]:
         if kind == "mark":
             depth += (token.text in "{<[") - (token.text in "}>]")
             if depth > MAX_NESTING:
-                raise LimitError(f"past the nesting limit of {MAX_NESTING} levels", file, line)
+                raise too_deep(file, line)
         elif kind in ("stray", "end"):
             break
     return found

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any, Self
 
+from stallproof.readers.files import check_nesting, too_deep
 from stallproof.spec.errors import MAX_FILE_BYTES, MAX_NESTING, InputError, LimitError
 
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -58,10 +59,6 @@ def _line(source: Scalar, index: int) -> int:
     return source.line + 1 + index if source.literal else source.line
 
 
-def _too_deep(file: str, line: int | None) -> LimitError:
-    return LimitError(f"past the nesting limit of {MAX_NESTING} levels", file, line)
-
-
 def _json(source: Scalar, file: str) -> object:
     breaks = [found.start() for found in re.finditer("\n", source)]
     decoder: Any = json.JSONDecoder(parse_int=float)
@@ -77,17 +74,9 @@ def _json(source: Scalar, file: str) -> object:
     try:
         document: object = decoder.decode(source)
     except RecursionError:
-        raise _too_deep(file, None) from None
-    level = [document]
-    for _ in range(MAX_NESTING):
-        level = [child for node in level for child in _children(node) if isinstance(child, dict | list)]
-    if level:
-        raise _too_deep(file, None)
+        raise too_deep(file) from None
+    check_nesting(document, file)
     return document
-
-
-def _children(node: object) -> list[object]:
-    return list(node.values()) if isinstance(node, dict) else node if isinstance(node, list) else []
 
 
 class _Yaml:
@@ -159,7 +148,7 @@ class _Yaml:
     def _grow(self, size: int, depth: int, line: int) -> None:
         self._size += size
         if depth > MAX_NESTING:
-            raise _too_deep(self._file, line)
+            raise too_deep(self._file, line)
         if self._size > MAX_FILE_BYTES:
             cause = f"past the file size limit of {MAX_FILE_BYTES // 2**20} MiB once its aliases are expanded"
             raise LimitError(cause, self._file, line)
