@@ -1,6 +1,7 @@
 """What tests of several parts share."""
 
 import json
+import time
 from pathlib import Path
 
 from click.testing import CliRunner
@@ -20,3 +21,11 @@ def cli(*args):
 def cli_json(*args):
     result = cli(*args, "--format", "json")
     return result.exit_code, json.loads(result.stdout)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result

@@ -47,7 +47,7 @@ def test_paths_are_relative_to_the_settings_file(project, add_models, monkeypatc
     )
     monkeypatch.chdir(tmp_path)
     assert outcome(project / "models") == (0, [])
-    assert "matches nothing" not in cli("check", project / "models").stdout
+    assert "matches nothing" not in " ".join(cli("check", project / "models").stdout.split())
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,11 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import suppress
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, eventually
 
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
 SCHEDULER = """
@@ -33,14 +32,6 @@ async def main():
 asyncio.run(main())
 """
 WITHOUT_STALLPROOF = "import sys; sys.modules['stallproof'] = None\n"
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
-    return result
 
 
 def is_running(pid):

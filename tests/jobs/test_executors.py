@@ -8,7 +8,8 @@ import pytest
 from stallproof.cli.jobs import open_executor
 from stallproof.spec.errors import InputError
 from tests.jobs import work
-from tests.jobs.harness import ENVIRONMENT, eventually, hung, is_running
+from tests.jobs.harness import ENVIRONMENT, hung, is_running
+from tests.support import eventually
 
 everywhere = pytest.mark.parametrize("where", ["here", "processes", "dask"], indirect=True)
 on_workers = pytest.mark.parametrize("where", ["processes", "dask"], indirect=True)

@@ -5,7 +5,7 @@ import pytest
 
 from stallproof.checks import jobs_progress
 from stallproof.checks.jobs import InProcess
-from tests.jobs.harness import eventually
+from tests.support import eventually
 
 
 class Terminal(io.StringIO):

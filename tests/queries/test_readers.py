@@ -159,7 +159,7 @@ def test_fields_of_another_type_are_no_crash(tmp_path, odd):
     around = dict.fromkeys(fields, odd)
     documents = [
         around | {"record": "wait", "expr": OFFSET},
-        around | {"targets": [odd, {"expr": OFFSET, "hide": odd == "never"}], "title": odd},
+        around | {"targets": [odd, {"expr": OFFSET, "hide": False}], "title": odd},
         around | {"seriesQuery": "@Q", "metricsQuery": OFFSET},
         around | {"kind": "ServiceMonitor", "spec": {"endpoints": odd}},
     ]

@@ -21,6 +21,7 @@ from stallproof.checks.replay.installation import find_installation
 from stallproof.checks.replay.runner import Replayer
 from stallproof.checks.replay.server import running_server
 from stallproof.impl.simulator import simulate
+from stallproof.reports.files import write_atomically
 from stallproof.spec.behaviour import Behaviour
 from stallproof.spec.config import ModelConfig, System
 from stallproof.spec.errors import InputError
@@ -164,8 +165,7 @@ class Campaign:
 
 def save(report, file):
     recording = replace(report.recording, about=report.conclusion)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(json.dumps(recording.to_json(), indent=2) + "\n")
+    write_atomically(file, json.dumps(recording.to_json(), indent=2) + "\n")
     click.echo(f"{file}: {report.conclusion}")
 
 

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -15,18 +14,11 @@ from stallproof.checks.replay.threads import thread_times
 from stallproof.spec.config import ModelConfig, System
 from stallproof.spec.scenario import Scenario
 from tests.replay.files import ANY_TIME, PLAIN, request, write
+from tests.support import eventually
 
 pytestmark = pytest.mark.usefixtures("triton")
 
 PATIENCE_SECONDS = 120
-
-
-def eventually(probe):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (found := probe()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 class Replay:

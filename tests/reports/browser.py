@@ -1,6 +1,5 @@
 """Headless Chromium, driven through chromedriver's WebDriver interface on loopback."""
 
-import base64
 import json
 import os
 import re
@@ -68,11 +67,6 @@ class Browser:
     def complaints(self):
         """Script errors and breaches of the content security policy, since the last call."""
         return [entry["message"] for entry in self.call("/se/log", {"type": "browser"})]
-
-    def screenshot(self, tallest=2400):
-        width, height = self.value("[innerWidth, document.documentElement.scrollHeight]")
-        clip = {"x": 0, "y": 0, "width": width, "height": min(height, tallest), "scale": 1}
-        return base64.b64decode(self.devtools("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)["data"])
 
 
 @contextmanager

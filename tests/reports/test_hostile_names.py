@@ -60,6 +60,7 @@ def test_sarif(shown, make, name):
     text = "".join(messages)
     assert text.replace("\n", "").isprintable()
     assert not re.search(r"(?<!\\)\]\(", text)
+    assert holds(re.sub(r"\\([][])", r"\1", text), name)
 
 
 def test_junit(shown, make, name):
