@@ -63,7 +63,7 @@ QUERY_RULE_ENTRIES: tuple[Entry, ...] = (
     Entry(
         QueryRule.WINDOW_TOO_SHORT.value,
         Level.ERROR,
-        summary="A query's window is under twice the scrape interval.",
+        summary="A query's window is under twice the scrape interval, or a subquery's step.",
         cause="`rate` and `increase` need two samples, and such a window at times holds one.",
         symptom="The result is empty at times, or always. KEDA reads that as 0, and an alert starts its wait again.",
         cure="Use a window of four scrape intervals, which also outlasts a failed scrape.",

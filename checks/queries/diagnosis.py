@@ -21,7 +21,7 @@ from stallproof.checks.queries.syntax import (
     UnsupportedError,
     walk,
 )
-from stallproof.checks.queries.timing import USUAL_SCRAPES_A_WINDOW, Timing, windows_of
+from stallproof.checks.queries.timing import USUAL_SCRAPES_A_WINDOW, Timing, starved_subquery, windows_of
 from stallproof.checks.queries.traffic import HEAVY, Stream, Traffic
 from stallproof.checks.queries.truth import Judge, close
 from stallproof.spec.monitoring import Consumer
@@ -100,7 +100,8 @@ def diagnose(expr: Expr, use: Use) -> Diagnosis | None:
     if measures is Measures.NOTHING:
         _require_unpaired(bench, plain)
     if measures is Measures.NOTHING or not trials.judge.served(plain):
-        return Diagnosis(trials.judge, (Symptom(QueryRule.NO_RESULT, "one busy model", Traffic(), bench, whole=True),))
+        rule = QueryRule.WINDOW_TOO_SHORT if not plain.result and starved_subquery(expr) else QueryRule.NO_RESULT
+        return Diagnosis(trials.judge, (Symptom(rule, "one busy model", Traffic(), bench, whole=True),))
     found = list(trials.of_a_mean() if measures is Measures.MEAN else trials.of_no_mean(measures))
     if bench is not real and not close(level(real, Traffic()) or 0, level(bench, Traffic()) or 0, 0.3):
         found.insert(0, Symptom(QueryRule.WINDOW_TOO_SHORT, "one busy model", Traffic(), real, whole=True))
@@ -108,7 +109,7 @@ def diagnose(expr: Expr, use: Use) -> Diagnosis | None:
 
 
 def _require_unpaired(bench: Bench, plain: Trial) -> None:
-    """An empty result is a fault only where nothing but the pairing of labels can be its cause."""
+    """An empty result is a fault only where nothing but the pairing of labels, or a window, can be its cause."""
     filters = any(isinstance(node, Binary) and _may_filter(node) for node in walk(bench.expr))
     if plain.result or not bench.feeds_every_selector() or (filters and not plain.refusal):
         raise UnsupportedError("it gives no number on steady traffic to one model")

@@ -24,6 +24,12 @@ def windows_of(expr: Expr) -> list[int]:
     return sorted(spans | {abs(a - b) for a, b in combinations(offsets, 2)})
 
 
+def starved_subquery(expr: Expr) -> Subquery | None:
+    """One whose change is taken, though its window may hold only one of its steps."""
+    spans = (node.args[0] for node in walk(expr) if isinstance(node, Call) and node.function in DIFFERENCES)
+    return next((span for span in spans if isinstance(span, Subquery) and span.window < 2 * span.step), None)
+
+
 def _reach(expr: Expr) -> int:
     own = (expr.window or 0) + expr.offset if isinstance(expr, Selector | Subquery) else 0
     return own + max(map(_reach, children(expr)), default=0)

@@ -6,6 +6,7 @@ from stallproof.checks.queries.cases import Case
 from stallproof.checks.queries.diagnosis import Symptom
 from stallproof.checks.queries.metrics import meant
 from stallproof.checks.queries.syntax import duration
+from stallproof.checks.queries.timing import starved_subquery
 from stallproof.spec.monitoring import PENDING, SUCCESSES, Consumer
 from stallproof.spec.query_rules import QueryRule
 from stallproof.spec.traffic import QueryCounterexample
@@ -61,6 +62,10 @@ def _cause(case: Case, symptom: Symptom) -> str:
     if symptom.slight:
         return "It weighs pods alike, as an HPA does, which is right for as long as they get like traffic."
     match symptom.rule:
+        case QueryRule.WINDOW_TOO_SHORT if subquery := starved_subquery(symptom.bench.expr):
+            step, span = duration(subquery.step), duration(subquery.window)
+            when = "always" if subquery.window <= subquery.step else "at times"
+            return f"With a step of {step}, a subquery's window of {span} {when} lacks two samples."
         case QueryRule.WINDOW_TOO_SHORT:
             window, scrape = symptom.bench.timing.window, use.scrape
             when = "always" if window <= scrape else "at times"

@@ -158,3 +158,10 @@ def test_the_example_fails_and_its_cure_passes():
     assert (status, [finding["rule"] for finding in report["findings"]]) == (1, ["idle-model-dilution"])
     status, report = cli_json("check", ROOT / "examples" / "autoscaler.fixed")
     assert (status, report["findings"]) == (0, [])
+
+
+@pytest.mark.parametrize("query", ["rate(@Q[1m:])", "rate(@Q[65s:1m])", "rate(sum(@Q)[1m:1m]) / rate(sum(@N)[1m:1m])"])
+def test_a_subquery_of_one_step_is_blamed_on_its_window(tmp_path, query):
+    finding = only(check(tmp_path, keda(query), ensembles=()), "window-too-short")
+    assert "step of 1m" in finding.message
+    assert faults(check(tmp_path, keda(finding.counterexample.corrected))) == set()
