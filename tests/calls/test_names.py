@@ -244,3 +244,24 @@ def test_calls_keep_their_order_place_and_version(read):
 def test_an_unresolved_call_says_where_its_name_comes_from(read):
     (call,) = read('call(pb_utils.get_input_tensor_by_name(request, "TARGET").as_numpy()[0].decode())').calls
     assert call.why_unknown == "its name comes from the request's input TARGET"
+
+
+REFUSES = "def __getattr__(self, name):\n    raise AttributeError(name)"
+
+
+@pytest.mark.parametrize("fields", ["", "size: int = 1\n"])
+def test_construction_does_not_go_through_getattr(read, fields):
+    assert [each.callee for each in read('call("a")', methods=fields + REFUSES).calls] == ["a"]
+
+
+def test_a_getattr_that_refuses_leaves_a_library_execute_unresolved(read_files):
+    source = (
+        "from library import Base\nclass TritonPythonModel(Base):\n"
+        "    def __init__(self): self.size = 1\n    def __getattr__(self, name): raise AttributeError(name)"
+    )
+    assert [each.callee for each in read_files({"model.py": source}).calls] == [None]
+
+
+def test_a_model_that_is_never_built_does_not_pass_in_silence(read):
+    (unseen,) = read('call("a")', methods="def __init__(self):\n    raise ValueError").calls
+    assert (unseen.callee, "__init__" in unseen.why_unknown) == (None, True)

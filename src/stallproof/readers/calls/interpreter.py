@@ -56,6 +56,7 @@ class Lifecycle:
         self.auto_config = m.heap.new(Instance(library_base=library.AUTO_CONFIG))
         self.auto_complete_ended = False
         self.execute_is_elsewhere = False
+        self.never_built = False
         self.async_results: list[Value] = []  # what `execute` returns, if it is a coroutine
 
     def follow(self) -> None:
@@ -72,6 +73,7 @@ class Lifecycle:
         if not self._may_call():
             return
 
+        self.never_built = bool(classes) and model == UNKNOWN
         m.serving = True
         m.repeat(partial(self._serve, model))
         self._call(model, "finalize")
@@ -90,7 +92,8 @@ class Lifecycle:
         return m.contain(lambda: m.call(self._defined(owner, name), Arguments(given)))
 
     def _defined(self, owner: Value, name: str) -> Value:
-        return tuple(atom for atom in self.m.attribute(owner, name) if isinstance(atom, Bound | Function))
+        found = self.m.contain(lambda: self.m.attribute(owner, name))
+        return tuple(atom for atom in found if isinstance(atom, Bound | Function))
 
     def _serve(self, model: Value) -> Value:
         m = self.m

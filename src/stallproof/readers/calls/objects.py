@@ -43,6 +43,7 @@ from stallproof.readers.calls.values import (
 MAX_RECURSION = 5
 LONG_RUN_STEPS = 400
 _INERT_BASES = ("object", "abc.", "typing.", "typing_extensions.")
+_CONSTRUCTORS = ("__init__", "__post_init__")  # looked up on the class, so never through `__getattr__`
 _KINDS = {"functools.cached_property": "property"} | {k: k for k in ("staticmethod", "classmethod", "property")}
 
 
@@ -107,7 +108,8 @@ def attribute(m: Machine, owner: Atom, name: str) -> Value:
         if name == "__class__" and owner.cls:
             return (owner.cls,)
         shared = _bind(m, _inherited(lineage(owner), name), owner)
-        if not (shared or present(own)) and (fallback := _bind(m, _inherited(lineage(owner), "__getattr__"), owner)):
+        missing = not (shared or present(own) or name in _CONSTRUCTORS)
+        if missing and (fallback := _bind(m, _inherited(lineage(owner), "__getattr__"), owner)):
             return m.call(fallback, Arguments((const(name),)))
         is_method = any(isinstance(atom, Bound | Function) for atom in shared)
         set_by_name = () if is_method else present(owner.cells.get(CONTENT, ()))

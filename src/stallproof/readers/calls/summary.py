@@ -90,6 +90,8 @@ def _calls_unseen(life: Lifecycle) -> Iterator[Call]:
     m = life.m
     if life.execute_is_elsewhere:
         yield Call(None, shown(m.entry), 1, why_unknown="execute is defined outside the model's folder")
+    elif life.never_built:
+        yield Call(None, shown(m.entry), 1, why_unknown="__init__ seems always to raise, so execute was not read")
     if not (m.problems or m.dynamic):
         return
     files = dict.fromkeys([*python_files(m.model_dir, m.entry.parent), *m.parsed, *(file for file, _ in m.problems)])
