@@ -134,3 +134,15 @@ def test_a_deadlock_is_found_for_every_count_or_left_open(tmp_path):
     flags = (LIMITER + " --rate-limit-resource=R:3", "--patch", "greedy-allocation")
     assert (errors(report := check(tmp_path, *flags)), open_ids(report)) == ([], ["placeholder:n"])
     assert [check(tmp_path, *flags, "--set", f"n={count}")["exit"] for count in (2, 3)] == [0, 1]
+
+
+@pytest.mark.parametrize("written", ["${callee}", "$callee"])
+@pytest.mark.parametrize("use", ["", ".strip()"])
+def test_a_callee_named_by_a_placeholder_is_open(written, use, tmp_path):
+    code = source(call("self.callee")) + (
+        "    def initialize(self, args):\n        import json\n"
+        f'        self.callee = json.loads(args["model_config"])["parameters"]["c"]["string_value"]{use}\n'
+    )
+    model(tmp_path, "m", f'parameters {{ key: "c" value {{ string_value: "{written}" }} }}', code=code)
+    assert (errors(report := check(tmp_path)), open_ids(report)) == ([], ["placeholder:callee"])
+    assert errors(check(tmp_path, "--set", "callee=m")) == ["call-cycle"]

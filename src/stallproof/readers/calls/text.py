@@ -27,8 +27,8 @@ from stallproof.readers.calls.values import (
     items_of,
     join,
 )
+from stallproof.readers.models.templates import PLACEHOLDER
 
-PLACEHOLDER = re.compile(r"\$\{\w+\}")
 _WIDE_FIELD = re.compile(r"[:%][^{}%a-z]*([0-9]{4}|\*|\{)")
 
 OPERATORS: dict[type[ast.AST], Callable[[Any, Any], object]] = {

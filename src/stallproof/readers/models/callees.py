@@ -26,7 +26,7 @@ def calls_of(draft: Draft, declared: DeclaredCalls, aliases: Mapping[str, str]) 
             # Where the backend is left open, this source may never run.
             unclear = call.holds is None or (call.holds and draft.config.backend != "python")
             holds = declared.holds if unclear else call.holds
-            if call.callee is not None and "${" not in call.callee:
+            if call.callee is not None and "${" not in call.callee and not draft.is_template(call.callee):
                 resolved.append(replace(call, holds=holds))
             else:
                 open_calls.append(replace(call, holds=holds))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from stallproof.readers.models.outline import Hole
 from stallproof.readers.models.schema import Message
 
-_PLACEHOLDER = re.compile(r"\$\{([^{}\n:]++)(?::[^{}\n]*+)?\}|(?<!\$)\$([A-Za-z_]\w*)", re.ASCII)
+PLACEHOLDER = re.compile(r"\$\{([^{}\n:]++)(?::[^{}\n]*+)?\}|(?<!\$)\$([A-Za-z_]\w*)", re.ASCII)
 # The top-level fields that bear on scheduling. "" is the top level itself.
 _SCHEDULING = ("", "max_batch_size", "instance_group", "dynamic_batching", "sequence_batching", "ensemble_scheduling")
 _USUAL_DELAY_US = 1_000
@@ -20,7 +20,7 @@ def fill(text: str, value_of: Callable[[str], str | None]) -> str:
         value = value_of(_name(match))
         return match[0] if value is None else " ".join(value.splitlines())
 
-    return _PLACEHOLDER.sub(replacement, text)
+    return PLACEHOLDER.sub(replacement, text)
 
 
 def _name(match: re.Match[str]) -> str:
@@ -28,7 +28,7 @@ def _name(match: re.Match[str]) -> str:
 
 
 def names_in(text: str) -> list[str]:
-    return [_name(match) for match in _PLACEHOLDER.finditer(text)]
+    return [_name(match) for match in PLACEHOLDER.finditer(text)]
 
 
 def bears_on_scheduling(hole: Hole) -> bool:
