@@ -106,10 +106,9 @@ def _verify(report: VerifyReport) -> Iterator[Case]:
     status = {0: Status.HOLDS, 1: Status.FAULT}.get(report.exit_code, Status.UNDECIDED)
     yield Case("verify", "conclusion", status, report.conclusion, fails=report.exit_code != 0)
     side_by_side = len({result.behaviour for result in report.results}) > 1
-    only_trade_off = all(map(is_trade_off, report.results))
     for result in report.results:
         known = side_by_side and not result.behaviour and bool(PROPERTIES[result.property].cured_by)
-        expected = known or (is_trade_off(result) and not only_trade_off)
+        expected = known or (is_trade_off(result) and result.property not in report.named)
         yield _result(result, report.exit_code, expected)
 
 

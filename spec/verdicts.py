@@ -69,6 +69,7 @@ class VerifyReport:
     conclusion: str
     stopped: str | None = None  # why it ended early: the budget, or Ctrl-C
     allocator: str | None = None
+    named: tuple[str, ...] = ()  # the properties asked for by name; a trade-off counts only if it is
 
 
 class Ruling(StrEnum):

@@ -63,7 +63,8 @@ def run_verify(
     ]
     results, stopped = run_tasks(tasks, executor)
     exit_code, sentence = conclusion(results, len(behaviours) > 1, properties)
-    return VerifyReport(tuple(results), seed, exit_code, sentence, stopped, policy.name if policy else None)
+    name = policy.name if policy else None
+    return VerifyReport(tuple(results), seed, exit_code, sentence, stopped, name, tuple(properties))
 
 
 def _require_known(kind: str, given: Iterable[str], known: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 import json
 from unittest import mock
+from xml.etree import ElementTree
 
 import pytest
 
@@ -178,3 +179,10 @@ def test_a_wrong_call_names_its_cause(flags, cause):
     result = cli("verify", *flags.split())
     assert result.exit_code == 2
     assert cause in result.stderr
+
+
+def test_a_named_trade_off_fails_its_own_test_case():
+    flags = ("--patch=all", "--property=no-starvation", "--property=resource-safety", "--engine=explorer")
+    result = cli("verify", *flags, "--subject=implementation", "--format=junit")
+    failed = [case.get("name") for case in ElementTree.fromstring(result.stdout).iterfind(".//testcase[failure]")]
+    assert (result.exit_code, sum("no-starvation" in name for name in failed)) == (1, 1)
