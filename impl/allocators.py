@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from stallproof.spec.allocator import Allocator, Resources, StagedInstance
-from stallproof.spec.behaviour import Behaviour, Patch
+from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
+from stallproof.spec.triton.behaviour import Behaviour, Patch
 
 
 def top_only(staged: Sequence[StagedInstance], resources: Resources) -> None:

@@ -7,7 +7,7 @@ from math import inf
 from stallproof.impl.context import US, Inference
 from stallproof.impl.payload import Payload
 from stallproof.impl.request_queue import Queued
-from stallproof.spec.config import ModelConfig
+from stallproof.spec.triton.config import ModelConfig
 
 
 @dataclass(slots=True)

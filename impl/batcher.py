@@ -9,10 +9,10 @@ from stallproof.impl.context import MS, Context, Inference, Thread, named
 from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import LimitedModel
 from stallproof.impl.request_queue import RequestQueue
-from stallproof.spec.behaviour import CONSUMER_COUNT_SINCE, TIMEOUT_SWEEP_SINCE, Patch
-from stallproof.spec.config import Batching, ModelConfig
+from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.properties import Situation
-from stallproof.spec.scenario import Action, Outcome
+from stallproof.spec.triton.behaviour import CONSUMER_COUNT_SINCE, TIMEOUT_SWEEP_SINCE, Patch
+from stallproof.spec.triton.config import Batching, ModelConfig
 
 LONGEST_SLEEP = 500 * MS
 

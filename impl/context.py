@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from stallproof.impl.locks import Lock, LockLog
-from stallproof.spec.behaviour import Behaviour
+from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.properties import Situation
-from stallproof.spec.scenario import Action, Outcome
+from stallproof.spec.triton.behaviour import Behaviour
 
 # The clock counts nanoseconds.
 US = 1_000

@@ -7,9 +7,9 @@ from itertools import islice
 from stallproof.impl import locks
 from stallproof.impl.context import US, Context, Part, Thread
 from stallproof.impl.payload import Payload
-from stallproof.spec.behaviour import Patch
-from stallproof.spec.config import Instance, ModelConfig
 from stallproof.spec.properties import Situation
+from stallproof.spec.triton.behaviour import Patch
+from stallproof.spec.triton.config import Instance, ModelConfig
 
 
 class InstanceQueue(Part):

@@ -10,9 +10,9 @@ from stallproof.impl.instance_queue import ModelInstance, PayloadQueues
 from stallproof.impl.payload import Kind, Payload
 from stallproof.impl.rate_limiter import LimitedModel, RateLimiter
 from stallproof.impl.worker import Worker
-from stallproof.spec.config import Instance, ModelConfig
+from stallproof.spec.inputs.scenario import Outcome
 from stallproof.spec.properties import Situation
-from stallproof.spec.scenario import Outcome
+from stallproof.spec.triton.config import Instance, ModelConfig
 
 
 class Model(Part):

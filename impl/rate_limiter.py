@@ -11,9 +11,9 @@ from stallproof.impl.context import Context, Part
 from stallproof.impl.instance_queue import ModelInstance, PayloadQueues
 from stallproof.impl.payload import Payload
 from stallproof.impl.resources import ResourcePools
-from stallproof.spec.allocator import Allocator, StagedInstance
 from stallproof.spec.errors import InputError
 from stallproof.spec.properties import Situation
+from stallproof.spec.triton.allocator import Allocator, StagedInstance
 
 
 class RateLimiter(Part):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from math import inf
 
 from stallproof.impl.context import US, Context, Inference, Part
-from stallproof.spec.config import Batching, QueuePolicy
 from stallproof.spec.properties import Situation
+from stallproof.spec.triton.config import Batching, QueuePolicy
 
 # A request, and the time after which it has expired.
 Queued = tuple[Inference, float]

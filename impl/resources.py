@@ -2,8 +2,8 @@
 
 from stallproof.impl import locks
 from stallproof.impl.context import Context, Part
-from stallproof.spec.config import Pool
 from stallproof.spec.snapshot import Needs
+from stallproof.spec.triton.config import Pool
 
 
 class ResourcePools(Part):

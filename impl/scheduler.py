@@ -8,11 +8,11 @@ from stallproof.impl.context import MS, Context, Inference, Part, Thread
 from stallproof.impl.locks import LockLog
 from stallproof.impl.model import Model
 from stallproof.impl.rate_limiter import RateLimiter
-from stallproof.spec.allocator import Allocator
-from stallproof.spec.behaviour import Behaviour
-from stallproof.spec.config import System
 from stallproof.spec.errors import InputError
-from stallproof.spec.scenario import Reload, Request
+from stallproof.spec.inputs.scenario import Reload, Request
+from stallproof.spec.triton.allocator import Allocator
+from stallproof.spec.triton.behaviour import Behaviour
+from stallproof.spec.triton.config import System
 
 
 class Scheduler(Part):

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from stallproof.impl.context import Context, Inference, Thread, named
 from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.payload import Kind, Payload
-from stallproof.spec.behaviour import Patch
+from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.properties import Situation
-from stallproof.spec.scenario import Action, Outcome
+from stallproof.spec.triton.behaviour import Patch
 
 if TYPE_CHECKING:
     from stallproof.impl.model import Model

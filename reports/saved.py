@@ -7,10 +7,10 @@ from collections import Counter
 from pathlib import Path
 
 from stallproof.reports.files import write_atomically
-from stallproof.reports.json import dumps
-from stallproof.reports.kinds import Report, counterexamples
-from stallproof.spec.run import Run
-from stallproof.spec.traffic import QueryCounterexample
+from stallproof.reports.formats.json import dumps
+from stallproof.reports.views.kinds import Report, counterexamples
+from stallproof.spec.results.query_counterexample import QueryCounterexample
+from stallproof.spec.results.run import Run
 
 LONGEST_STEM = 120
 

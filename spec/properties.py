@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from stallproof.spec.behaviour import Patch
-from stallproof.spec.config import Pool
-from stallproof.spec.entry import Entry
+from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.snapshot import BatcherView, LimiterView, Snapshot
+from stallproof.spec.triton.behaviour import Patch
+from stallproof.spec.triton.config import Pool
 
 
 class Situation(StrEnum):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from stallproof.spec.config import Pool
+from stallproof.spec.triton.config import Pool
 
 Needs = tuple[tuple[Pool, int], ...]
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from stallproof.checks.audit.count_claims import COUNT_CLAIMS
 from stallproof.checks.audit.limiter_claims import LIMITER_CLAIMS
 from stallproof.checks.audit.query_claims import QUERY_CLAIMS
-from stallproof.checks.jobs import Executor
-from stallproof.checks.lock_order import reference_lock_graph
-from stallproof.spec.behaviour import RELEASED
-from stallproof.spec.verdicts import AuditReport, Claim, Evidence
+from stallproof.checks.engines.lock_order import reference_lock_graph
+from stallproof.jobs.executor import Executor
+from stallproof.spec.results.verdicts import AuditReport, Claim, Evidence
+from stallproof.spec.triton.behaviour import RELEASED
 
 # Each claim's source, and what it says.
 CLAIMS = {
@@ -46,7 +46,7 @@ def run_audit(executor: Executor, source: Path | None) -> AuditReport:
     reference = reference_lock_graph(RELEASED)
     source_locks = None
     if source is not None:  # first, so that a wrong folder fails at once
-        from stallproof.checks.source_locks.compare import audit_source
+        from stallproof.checks.audit.source_locks.compare import audit_source
 
         source_locks = audit_source(source, reference)
     evidence = dict(executor.map(decide, list(CLAIMS), "Auditing"))

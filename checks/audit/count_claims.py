@@ -4,22 +4,22 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from stallproof.checks.audit.evidence import by_proof, by_search, explore, ruling
-from stallproof.checks.brief import Brief
-from stallproof.checks.drift import find_drift
-from stallproof.checks.driver import Driver, Setup, scenario_of
-from stallproof.checks.explorer import benches
-from stallproof.checks.explorer.search import Search
-from stallproof.checks.leaks import Cue, Steering
-from stallproof.checks.lock_order import reference_lock_graph
-from stallproof.checks.proofs import counts
-from stallproof.impl.observe import idle_threads
-from stallproof.impl.simulator import simulate
-from stallproof.spec.behaviour import RELEASED, Patch
-from stallproof.spec.config import Batching, Instance, ModelConfig, QueuePolicy, System
+from stallproof.checks.engines.explorer import benches
+from stallproof.checks.engines.explorer.search import Search
+from stallproof.checks.engines.lock_order import reference_lock_graph
+from stallproof.checks.engines.proofs import counts
+from stallproof.checks.engines.task import Brief
+from stallproof.checks.harness.simulator import simulate
+from stallproof.checks.harness.snapshots import idle_threads
+from stallproof.checks.harness.stepped import Driver, Setup, scenario_of
+from stallproof.checks.rules.drift.analysis import find_drift
+from stallproof.checks.rules.drift.steering import Cue, Steering
+from stallproof.spec.inputs.scenario import Reload, Request
 from stallproof.spec.properties import CONSUMER_COUNT, DEADLOCK_FREEDOM, Situation
-from stallproof.spec.run import Run
-from stallproof.spec.scenario import Reload, Request
-from stallproof.spec.verdicts import Evidence, Ruling, Verdict
+from stallproof.spec.results.run import Run
+from stallproof.spec.results.verdicts import Evidence, Ruling, Verdict
+from stallproof.spec.triton.behaviour import RELEASED, Patch
+from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, System
 
 CREDIT = RELEASED.plus(Patch.CREDIT_MERGES)
 CREDIT_BOTH = RELEASED.plus(Patch.CREDIT_BOTH_QUEUES)

@@ -2,14 +2,14 @@
 
 from math import inf
 
-from stallproof.checks.brief import Brief
-from stallproof.checks.explorer.benches import Bench
-from stallproof.checks.explorer.implementation import task_for
-from stallproof.checks.proofs.theorem import Status, Theorem, prove
-from stallproof.checks.verification import combined, run_task
-from stallproof.spec.behaviour import Behaviour
+from stallproof.checks.engines.explorer.benches import Bench
+from stallproof.checks.engines.explorer.implementation import task_for
+from stallproof.checks.engines.proofs.theorem import Status, Theorem, prove
+from stallproof.checks.engines.run import combined, run_task
+from stallproof.checks.engines.task import Brief
 from stallproof.spec.properties import Property
-from stallproof.spec.verdicts import Evidence, Result, Ruling, Verdict
+from stallproof.spec.results.verdicts import Evidence, Result, Ruling, Verdict
+from stallproof.spec.triton.behaviour import Behaviour
 
 
 def ruling(true: bool) -> Ruling:

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Mapping
 
 from stallproof.checks.audit.evidence import by_proof, by_search
-from stallproof.checks.driver import Send
-from stallproof.checks.explorer import benches
-from stallproof.checks.explorer.benches import Bench, Reduction
-from stallproof.checks.proofs import allocation
-from stallproof.spec.behaviour import RELEASED, Patch
-from stallproof.spec.config import System
+from stallproof.checks.engines.explorer import benches
+from stallproof.checks.engines.explorer.benches import Bench, Reduction
+from stallproof.checks.engines.proofs import allocation
+from stallproof.checks.harness.stepped import Send
 from stallproof.spec.properties import DEADLOCK_FREEDOM, NO_STALLED_INSTANCE, NO_STARVATION
-from stallproof.spec.verdicts import Evidence
+from stallproof.spec.results.verdicts import Evidence
+from stallproof.spec.triton.behaviour import RELEASED, Patch
+from stallproof.spec.triton.config import System
 
 GREEDY = RELEASED.plus(Patch.GREEDY_ALLOCATION)
 

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from stallproof.checks.queries.bench import Bench
 from stallproof.checks.queries.counterexamples import Exhibit
 from stallproof.checks.queries.diagnosis import Symptom, Use, diagnose
-from stallproof.checks.queries.parsing import parse
-from stallproof.checks.queries.timing import Timing
-from stallproof.checks.queries.traffic import Stream, Traffic
-from stallproof.checks.queries.truth import Judge, close
-from stallproof.spec.monitoring import QUEUE_TIME, SUCCESSES, Consumer
-from stallproof.spec.query_rules import QueryRule
-from stallproof.spec.traffic import QueryCounterexample
-from stallproof.spec.verdicts import Evidence, Ruling
+from stallproof.checks.queries.promql.parsing import parse
+from stallproof.checks.queries.trials.timing import Timing
+from stallproof.checks.queries.trials.traffic import Stream, Traffic
+from stallproof.checks.queries.trials.trial import Bench
+from stallproof.checks.queries.trials.truth import Judge, close
+from stallproof.spec.catalogue.query_rules import QueryRule
+from stallproof.spec.inputs.monitoring import QUEUE_TIME, SUCCESSES, Consumer
+from stallproof.spec.results.query_counterexample import QueryCounterexample
+from stallproof.spec.results.verdicts import Evidence, Ruling
 
 _WAITED, _SERVED = f"{QUEUE_TIME}[30s]", f"{SUCCESSES}[30s]"
 CHART = f"avg by (pod) (delta({_WAITED}) / (1 + delta({_SERVED})))"

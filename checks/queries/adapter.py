@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from stallproof.checks.queries.cases import Case
 from stallproof.checks.queries.diagnosis import Use
-from stallproof.checks.queries.evaluator import expand_groups
-from stallproof.checks.queries.labels import values_for
-from stallproof.checks.queries.metrics import queue_selectors
-from stallproof.checks.queries.parsing import parse
-from stallproof.checks.queries.records import Records
-from stallproof.checks.queries.syntax import Matcher, Selector, UnsupportedError, regex
-from stallproof.checks.queries.templates import adapter_template
-from stallproof.spec.monitoring import EXPORTED, AdapterRule, Autoscaler, Consumer, Monitoring, Query, nearest
+from stallproof.checks.queries.expand.metrics import queue_selectors
+from stallproof.checks.queries.expand.recording_rules import Records
+from stallproof.checks.queries.expand.templates import adapter_template
+from stallproof.checks.queries.promql.evaluator import expand_groups
+from stallproof.checks.queries.promql.parsing import parse
+from stallproof.checks.queries.promql.syntax import Matcher, Selector, UnsupportedError, regex
+from stallproof.checks.queries.trials.labels import values_for
+from stallproof.spec.inputs.monitoring import EXPORTED, AdapterRule, Autoscaler, Consumer, Monitoring, Query, nearest
 
 
 def discovery(rule: AdapterRule) -> Selector:

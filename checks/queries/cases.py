@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from stallproof.checks.queries.diagnosis import Use
-from stallproof.checks.queries.records import Records
-from stallproof.checks.queries.templates import Template
-from stallproof.spec.findings import Level, Undecided
-from stallproof.spec.monitoring import Query
-from stallproof.spec.query_rules import QUERY_RULE_ENTRIES
+from stallproof.checks.queries.expand.recording_rules import Records
+from stallproof.checks.queries.expand.templates import Template
+from stallproof.spec.catalogue.query_rules import QUERY_RULE_ENTRIES
+from stallproof.spec.inputs.monitoring import Query
+from stallproof.spec.results.findings import Level, Undecided
 
 RENDER_IT = "check the output of `helm template` instead"
 

@@ -3,10 +3,9 @@
 from dataclasses import replace
 
 from stallproof.checks.queries.diagnosis import Use
-from stallproof.checks.queries.labels import Labelling
-from stallproof.checks.queries.metrics import queue_selectors
-from stallproof.checks.queries.records import made_labels
-from stallproof.checks.queries.syntax import (
+from stallproof.checks.queries.expand.metrics import queue_selectors
+from stallproof.checks.queries.expand.recording_rules import made_labels
+from stallproof.checks.queries.promql.syntax import (
     NAME,
     Aggregate,
     Binary,
@@ -20,8 +19,9 @@ from stallproof.checks.queries.syntax import (
     union,
     walk,
 )
-from stallproof.checks.queries.timing import USUAL_SCRAPES_A_WINDOW, windows_of
-from stallproof.spec.monitoring import QUEUE_SUMMARY_COUNT, QUEUE_SUMMARY_SUM, QUEUE_TIME, SUCCESSES, Consumer
+from stallproof.checks.queries.trials.labels import Labelling
+from stallproof.checks.queries.trials.timing import USUAL_SCRAPES_A_WINDOW, windows_of
+from stallproof.spec.inputs.monitoring import QUEUE_SUMMARY_COUNT, QUEUE_SUMMARY_SUM, QUEUE_TIME, SUCCESSES, Consumer
 
 
 def mean_wait(expr: Expr, use: Use, scale: float, worst_model: bool) -> Expr:

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from stallproof.checks.queries.bench import Bench, Trial
-from stallproof.checks.queries.calibration import unit_name
 from stallproof.checks.queries.diagnosis import Symptom, Use, crowded, sparse
-from stallproof.checks.queries.promtool import promtool_test, share_of_truth
-from stallproof.checks.queries.replicas import replicas_for
-from stallproof.checks.queries.syntax import Expr, Selector
-from stallproof.checks.queries.traffic import HEAVY, Stream, Traffic
-from stallproof.checks.queries.truth import Judge, close, pooled
-from stallproof.checks.queries.vectors import Vector
-from stallproof.spec.monitoring import QUEUE_TIME, Consumer, Target
-from stallproof.spec.query_rules import QueryRule
-from stallproof.spec.traffic import Flow, QueryCounterexample, Replicas
+from stallproof.checks.queries.promql.syntax import Expr, Selector
+from stallproof.checks.queries.promql.vectors import Vector
+from stallproof.checks.queries.trials.calibration import unit_name
+from stallproof.checks.queries.trials.promtool import promtool_test, share_of_truth
+from stallproof.checks.queries.trials.replicas import replicas_for
+from stallproof.checks.queries.trials.traffic import HEAVY, Stream, Traffic
+from stallproof.checks.queries.trials.trial import Bench, Trial
+from stallproof.checks.queries.trials.truth import Judge, close, pooled
+from stallproof.spec.catalogue.query_rules import QueryRule
+from stallproof.spec.inputs.monitoring import QUEUE_TIME, Consumer, Target
+from stallproof.spec.results.query_counterexample import Flow, QueryCounterexample, Replicas
 
 _MULTIPLES_OF_TARGET = (2, 3, 1.2, 5, 0.8)
 

@@ -6,11 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from stallproof.checks.queries.bench import Bench, Trial
-from stallproof.checks.queries.calibration import Measures, calibrate, level
-from stallproof.checks.queries.labels import Labelling
-from stallproof.checks.queries.records import ON_MARK
-from stallproof.checks.queries.syntax import (
+from stallproof.checks.queries.expand.recording_rules import ON_MARK
+from stallproof.checks.queries.promql.syntax import (
     COMPARISONS,
     Aggregate,
     Binary,
@@ -21,11 +18,14 @@ from stallproof.checks.queries.syntax import (
     UnsupportedError,
     walk,
 )
-from stallproof.checks.queries.timing import USUAL_SCRAPES_A_WINDOW, Timing, starved_subquery, windows_of
-from stallproof.checks.queries.traffic import HEAVY, Stream, Traffic
-from stallproof.checks.queries.truth import Judge, close
-from stallproof.spec.monitoring import Consumer
-from stallproof.spec.query_rules import QueryRule
+from stallproof.checks.queries.trials.calibration import Measures, calibrate, level
+from stallproof.checks.queries.trials.labels import Labelling
+from stallproof.checks.queries.trials.timing import USUAL_SCRAPES_A_WINDOW, Timing, starved_subquery, windows_of
+from stallproof.checks.queries.trials.traffic import HEAVY, Stream, Traffic
+from stallproof.checks.queries.trials.trial import Bench, Trial
+from stallproof.checks.queries.trials.truth import Judge, close
+from stallproof.spec.catalogue.query_rules import QueryRule
+from stallproof.spec.inputs.monitoring import Consumer
 
 ENSEMBLE_WAIT = 0.002  # of its step's
 _BUSY = Stream()

@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from stallproof.checks.queries.adapter import discovery, readers_of
-from stallproof.checks.queries.bench import Bench
-from stallproof.checks.queries.calibration import unit_name, written_scale
 from stallproof.checks.queries.cases import Case
 from stallproof.checks.queries.counterexamples import flows
 from stallproof.checks.queries.diagnosis import Use
-from stallproof.checks.queries.metrics import is_unknown, meant
-from stallproof.checks.queries.promtool import promtool_test
-from stallproof.checks.queries.records import Records
-from stallproof.checks.queries.replicas import replicas_for
-from stallproof.checks.queries.syntax import Expr, Matcher, Selector, map_selectors, selectors
-from stallproof.checks.queries.timing import Timing
-from stallproof.checks.queries.traffic import USUAL_WAIT_US, Stream, Traffic
+from stallproof.checks.queries.expand.metrics import is_unknown, meant
+from stallproof.checks.queries.expand.recording_rules import Records
+from stallproof.checks.queries.promql.syntax import Expr, Matcher, Selector, map_selectors, selectors
+from stallproof.checks.queries.trials.calibration import unit_name, written_scale
+from stallproof.checks.queries.trials.promtool import promtool_test
+from stallproof.checks.queries.trials.replicas import replicas_for
+from stallproof.checks.queries.trials.timing import Timing
+from stallproof.checks.queries.trials.traffic import USUAL_WAIT_US, Stream, Traffic
+from stallproof.checks.queries.trials.trial import Bench
 from stallproof.checks.queries.wording import unknown
-from stallproof.spec.findings import Finding, Level
-from stallproof.spec.monitoring import AdapterRule, Consumer, Monitoring, Target
-from stallproof.spec.query_rules import QueryRule
-from stallproof.spec.traffic import QueryCounterexample
+from stallproof.spec.catalogue.query_rules import QueryRule
+from stallproof.spec.inputs.monitoring import AdapterRule, Consumer, Monitoring, Target
+from stallproof.spec.results.findings import Finding, Level
+from stallproof.spec.results.query_counterexample import QueryCounterexample
 
 _ANY_NAMESPACE = "elsewhere"
 

@@ -4,12 +4,12 @@ import math
 
 from stallproof.checks.queries.cases import Case
 from stallproof.checks.queries.diagnosis import Symptom
-from stallproof.checks.queries.metrics import meant
-from stallproof.checks.queries.syntax import duration
-from stallproof.checks.queries.timing import starved_subquery
-from stallproof.spec.monitoring import PENDING, SUCCESSES, Consumer
-from stallproof.spec.query_rules import QueryRule
-from stallproof.spec.traffic import QueryCounterexample
+from stallproof.checks.queries.expand.metrics import meant
+from stallproof.checks.queries.promql.syntax import duration
+from stallproof.checks.queries.trials.timing import starved_subquery
+from stallproof.spec.catalogue.query_rules import QueryRule
+from stallproof.spec.inputs.monitoring import PENDING, SUCCESSES, Consumer
+from stallproof.spec.results.query_counterexample import QueryCounterexample
 
 STALL_ALERT = f"min_over_time({PENDING}[{{window}}]) > 0 and increase({SUCCESSES}[{{window}}]) == 0"
 _CAUSES = {

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from http.client import HTTPConnection, HTTPException
 
 from stallproof.checks.replay.server import Server
-from stallproof.spec.scenario import Observation, Outcome, Reload, Request
+from stallproof.spec.inputs.scenario import Observation, Outcome, Reload, Request
 
 REFUSALS = {"timeout expired": Outcome.TIMEOUT, "maximum queue size": Outcome.QUEUE_FULL}
 RELOAD_SECONDS = 120

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 
-from stallproof.impl.simulator import simulate
-from stallproof.spec.run import Run
-from stallproof.spec.scenario import Observation, Reload
+from stallproof.checks.harness.simulator import simulate
+from stallproof.spec.inputs.scenario import Observation, Reload
+from stallproof.spec.results.run import Run
 
 TOLERANCE_MS = 25.0
 OVERHEAD_MS = 2.0  # what the server may add to each execution and each call; it adds up along a queue

@@ -9,8 +9,8 @@ from stallproof.checks.replay.client import Client, Pause
 from stallproof.checks.replay.server import Server
 from stallproof.checks.replay.showable import MAX_BATCH
 from stallproof.checks.replay.threads import BATCHER_SLEEP_MS, ran_since, tell_apart, thread_times
-from stallproof.spec.replay import LeakTrial
-from stallproof.spec.scenario import Action, Request, Scenario
+from stallproof.spec.inputs.scenario import Action, Request, Scenario
+from stallproof.spec.results.replay import LeakTrial
 
 PROBE_GAP_MS = 15
 QUICK_HOLD_MS = 60

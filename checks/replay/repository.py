@@ -6,9 +6,9 @@ from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
-from stallproof.spec.config import Instance, ModelConfig
-from stallproof.spec.pbtxt import config_text, quoted
-from stallproof.spec.scenario import Request, Scenario
+from stallproof.spec.inputs.scenario import Request, Scenario
+from stallproof.spec.triton.config import Instance, ModelConfig
+from stallproof.spec.triton.config_text import config_text, quoted
 
 ORDER_WIDTH = 2  # the numbers that a stand-in reads from a request
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 
-from stallproof.checks.drift import find_drift
+from stallproof.checks.harness.simulator import ScheduleError, simulate
 from stallproof.checks.replay.client import Recording
 from stallproof.checks.replay.comparison import TOLERANCE_MS, differing
 from stallproof.checks.replay.installation import Installation
@@ -11,11 +11,11 @@ from stallproof.checks.replay.leak import LeakHunt, merging_model
 from stallproof.checks.replay.server import Server, running_server
 from stallproof.checks.replay.threads import put_last, tell_apart
 from stallproof.checks.replay.timed import MOST_RUNS, Verdict, agreement, disagreement, play
-from stallproof.impl.simulator import ScheduleError, simulate
+from stallproof.checks.rules.drift.analysis import find_drift
+from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.properties import CONSUMER_COUNT
-from stallproof.spec.replay import LeakTrial, ReplayReport
-from stallproof.spec.run import Run
-from stallproof.spec.scenario import Scenario
+from stallproof.spec.results.replay import LeakTrial, ReplayReport
+from stallproof.spec.results.run import Run
 
 BUDGET_SECONDS = 60.0
 

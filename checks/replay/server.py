@@ -18,9 +18,9 @@ from pathlib import Path
 from stallproof.checks.replay import keeper
 from stallproof.checks.replay.installation import Installation
 from stallproof.checks.replay.repository import Repository, every_instance
-from stallproof.spec.behaviour import Release, parse_release
 from stallproof.spec.errors import InputError
-from stallproof.spec.scenario import Scenario
+from stallproof.spec.inputs.scenario import Scenario
+from stallproof.spec.triton.behaviour import Release, parse_release
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 60

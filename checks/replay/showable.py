@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from stallproof.checks.replay.repository import every_instance
-from stallproof.spec.config import Instance, Pool, Resource, ResourceLimit
 from stallproof.spec.errors import InputError, LimitError
-from stallproof.spec.scenario import Scenario
+from stallproof.spec.inputs.scenario import Scenario
+from stallproof.spec.triton.config import Instance, Pool, Resource, ResourceLimit
 
 MAX_PROCESSES = 128
 MAX_CONNECTIONS = 1_000

@@ -3,11 +3,11 @@
 import random
 from collections.abc import Mapping
 
+from stallproof.checks.harness.simulator import Simulator
 from stallproof.checks.replay.comparison import differing
 from stallproof.impl.context import US, Thread
-from stallproof.impl.simulator import Simulator
-from stallproof.spec.run import Run
-from stallproof.spec.scenario import Action, Observation, Scenario
+from stallproof.spec.inputs.scenario import Action, Observation, Scenario
+from stallproof.spec.results.run import Run
 
 ORDERS_TRIED = 48
 

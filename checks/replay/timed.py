@@ -7,9 +7,9 @@ from stallproof.checks.replay.client import Client, Recording
 from stallproof.checks.replay.comparison import differing, hangs_on_timing, reloads_at_rest, slowness_explains
 from stallproof.checks.replay.server import Server
 from stallproof.checks.replay.thread_orders import thread_order_explains
+from stallproof.spec.inputs.scenario import Outcome, Reload, Request
 from stallproof.spec.properties import DEADLOCK_FREEDOM
-from stallproof.spec.run import Run
-from stallproof.spec.scenario import Outcome, Reload, Request
+from stallproof.spec.results.run import Run
 
 MOST_RUNS = 3
 MOST_LAG = 0.4  # of the tolerance: a run that lagged more says nothing against the model

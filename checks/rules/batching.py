@@ -6,11 +6,11 @@ from functools import lru_cache
 
 from stallproof.checks.rules.decide import Hit
 from stallproof.checks.rules.words import counted, duration
-from stallproof.spec.behaviour import Behaviour
-from stallproof.spec.config import Batching, Instance, ModelConfig, QueuePolicy, ServerConfig, System
-from stallproof.spec.deployment import Gap, Model, Unknown, Variant
-from stallproof.spec.findings import Analysis
-from stallproof.spec.scenario import Outcome, Request, Scenario
+from stallproof.spec.inputs.deployment import Gap, Model, Unknown, Variant
+from stallproof.spec.inputs.scenario import Outcome, Request, Scenario
+from stallproof.spec.results.findings import Analysis
+from stallproof.spec.triton.behaviour import Behaviour
+from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, ServerConfig, System
 
 DELAY = "dynamic_batching.max_queue_delay_microseconds"
 DEFAULT_POLICY = "dynamic_batching.default_queue_policy"
@@ -33,7 +33,7 @@ def drift(model: Model, variant: Variant, server: ServerConfig, behaviour: Behav
 @lru_cache(maxsize=256)
 def _drift_analysis(name: str, config: ModelConfig, server: ServerConfig, behaviour: Behaviour) -> Analysis:
     """Many of a model's variants have the same config."""
-    from stallproof.checks.drift import find_drift
+    from stallproof.checks.rules.drift.analysis import find_drift
 
     return find_drift(System({name: config}, server=server), name, behaviour)
 
@@ -74,7 +74,7 @@ def timeout_below_delay(name: str, variant: Variant, behaviour: Behaviour) -> It
 
 @lru_cache(maxsize=1024)
 def _times_out(config: ModelConfig, behaviour: Behaviour) -> bool:
-    from stallproof.impl.simulator import simulate
+    from stallproof.checks.harness.simulator import simulate
 
     assert config.batching is not None
     until_ms = config.batching.delay_us / 1000 + 3000

@@ -7,7 +7,7 @@ from math import inf
 from stallproof.checks.rules.batching import DELAY
 from stallproof.checks.rules.decide import Hit, varied
 from stallproof.checks.rules.words import counted, duration, some
-from stallproof.spec.deployment import Model, Repository, Variant
+from stallproof.spec.inputs.deployment import Model, Repository, Variant
 
 NOTICEABLE_DELAY_US = 10_000
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from stallproof.spec.deployment import Gap, Model, Unknown, Variant
-from stallproof.spec.findings import Finding, Level
-from stallproof.spec.rules import RULE_ENTRIES
-from stallproof.spec.run import Run
+from stallproof.spec.catalogue.rules import RULE_ENTRIES
+from stallproof.spec.inputs.deployment import Gap, Model, Unknown, Variant
+from stallproof.spec.results.findings import Finding, Level
+from stallproof.spec.results.run import Run
 
 LEVELS = {entry.id: entry.level or Level.ERROR for entry in RULE_ENTRIES}
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from stallproof.checks.rules.batching import policies_in_force
 from stallproof.checks.rules.decide import Hit
-from stallproof.spec.behaviour import ENSEMBLE_HANG_FIXED_IN
-from stallproof.spec.deployment import Repository, Step, Variant
+from stallproof.spec.inputs.deployment import Repository, Step, Variant
+from stallproof.spec.triton.behaviour import ENSEMBLE_HANG_FIXED_IN
 
 # An ensemble, and the model of a step that runs side by side with it.
 Overlap = tuple[str, str]

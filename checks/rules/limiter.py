@@ -6,11 +6,11 @@ from functools import lru_cache
 
 from stallproof.checks.rules.decide import Hit, varied
 from stallproof.checks.rules.words import some
-from stallproof.spec.behaviour import Behaviour
-from stallproof.spec.config import Instance, ModelConfig, Pool, ResourceLimit, ServerConfig, System
-from stallproof.spec.deployment import Model, Repository, Unknown, Variant
-from stallproof.spec.findings import Finding, Level
-from stallproof.spec.scenario import Request, Scenario
+from stallproof.spec.inputs.deployment import Model, Repository, Unknown, Variant
+from stallproof.spec.inputs.scenario import Request, Scenario
+from stallproof.spec.results.findings import Finding, Level
+from stallproof.spec.triton.behaviour import Behaviour
+from stallproof.spec.triton.config import Instance, ModelConfig, Pool, ResourceLimit, ServerConfig, System
 
 _CHEAP = 64  # the most instances for which a run is simulated
 
@@ -66,7 +66,7 @@ def idle_instances(model: Model, variant: Variant, pools: Pools, behaviour: Beha
 
 @lru_cache(maxsize=1024)
 def _run_at_once(instances: tuple[Instance, ...], limits: tuple[ResourceLimit, ...], behaviour: Behaviour) -> int:
-    from stallproof.impl.simulator import simulate
+    from stallproof.checks.harness.simulator import simulate
 
     system = System({"model": ModelConfig(instances=instances)}, server=ServerConfig(True, limits))
     requests = tuple(Request(f"r{index}", 0, "model", run_ms=1000) for index in range(len(instances)))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from stallproof.checks.rules.decide import Hit, Open, Result, decide
-from stallproof.spec.deployment import Gap, Model, Refusal, Repository, Variant
-from stallproof.spec.findings import Finding, Level
+from stallproof.spec.inputs.deployment import Gap, Model, Refusal, Repository, Variant
+from stallproof.spec.results.findings import Finding, Level
 
 LOAD_ERROR = "load-error"
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from stallproof.checks.rules.decide import Hit
 from stallproof.checks.rules.words import some
-from stallproof.spec.behaviour import CONSUMER_COUNT_SINCE, Behaviour, Patch
-from stallproof.spec.deployment import Model, Variant
-from stallproof.spec.findings import Finding
+from stallproof.spec.inputs.deployment import Model, Variant
+from stallproof.spec.results.findings import Finding
+from stallproof.spec.triton.behaviour import CONSUMER_COUNT_SINCE, Behaviour, Patch
 
 _MESSAGES = {
     "shape-splits-batches": "In {}, requests of different sizes never share a batch: an input has a variable size.",

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from stallproof.checks.rules.decide import LEVELS, Open
-from stallproof.spec.deployment import Gap, Unknown
-from stallproof.spec.findings import Level, Undecided
+from stallproof.spec.inputs.deployment import Gap, Unknown
+from stallproof.spec.results.findings import Level, Undecided
 
 
 def undecided(opens: Iterable[Open], fail_on: Level) -> Iterator[Undecided]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from stallproof.spec.behaviour import Behaviour, Patch
 from stallproof.spec.properties import Situation
 from stallproof.spec.snapshot import QueueView, Snapshot
+from stallproof.spec.triton.behaviour import Behaviour, Patch
 
 
 class ConsumerState(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from stallproof.spec.behaviour import Behaviour, Patch
-from stallproof.spec.config import Pool
 from stallproof.spec.properties import Situation
 from stallproof.spec.snapshot import LimiterView, Snapshot
+from stallproof.spec.triton.behaviour import Behaviour, Patch
+from stallproof.spec.triton.config import Pool
 
 POOL: Pool = ("R", None)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from stallproof.spec.behaviour import Behaviour, Patch
 from stallproof.spec.properties import Situation
 from stallproof.spec.snapshot import BatcherView, Snapshot
+from stallproof.spec.triton.behaviour import Behaviour, Patch
 
 
 class Phase(Enum):

@@ -4,7 +4,7 @@ The names in `__all__` are the public API. Every module beneath them is internal
 """
 
 from stallproof.api import assert_clean, check, simulate, verify
-from stallproof.spec.allocator import Allocator, Resources, StagedInstance
 from stallproof.spec.errors import InputError
+from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
 
 __all__ = ["Allocator", "InputError", "Resources", "StagedInstance", "assert_clean", "check", "simulate", "verify"]

@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from stallproof.spec.allocator import Allocator
-from stallproof.spec.behaviour import parse_patches, parse_release
 from stallproof.spec.errors import InputError
+from stallproof.spec.triton.allocator import Allocator
+from stallproof.spec.triton.behaviour import parse_patches, parse_release
 
 if TYPE_CHECKING:
-    from stallproof.spec.findings import CheckReport
-    from stallproof.spec.run import Run
-    from stallproof.spec.verdicts import VerifyReport
+    from stallproof.spec.results.findings import CheckReport
+    from stallproof.spec.results.run import Run
+    from stallproof.spec.results.verdicts import VerifyReport
 
 StrPath = str | os.PathLike[str]
 Names = str | Iterable[str]
@@ -40,9 +40,9 @@ def check(
     settings: StrPath | None = None,
 ) -> CheckReport:
     """Checks a deployment as `stallproof check` does, settings file included."""
-    from stallproof.checking import accepted, examine, settings_for
-    from stallproof.spec.findings import Level
-    from stallproof.spec.settings import Settings
+    from stallproof.commands.check.run import accepted, examine, settings_for
+    from stallproof.spec.inputs.settings import Settings
+    from stallproof.spec.results.findings import Level
 
     if not paths:
         raise InputError("name at least one path to check")
@@ -63,7 +63,7 @@ def check(
 def assert_clean(*paths: StrPath, **options: Unpack[CheckOptions]) -> None:
     """Raises AssertionError, with the text report, wherever `stallproof check` would exit 1 or 3."""
     __tracebackhide__ = True  # pytest then points at the user's line
-    from stallproof.reports.text.terminal import plain, report_lines
+    from stallproof.reports.formats.text.terminal import plain, report_lines
 
     report = check(*paths, **options)
     if report.exit_code:
@@ -72,7 +72,7 @@ def assert_clean(*paths: StrPath, **options: Unpack[CheckOptions]) -> None:
 
 def simulate(file: StrPath, *, patches: Names | None = None, triton_version: str | None = None) -> Run:
     """Runs a scenario file. `patches` and `triton_version` replace the file's own."""
-    from stallproof.impl import simulator
+    from stallproof.checks.harness import simulator
     from stallproof.readers.scenario import read_scenario
 
     scenario = read_scenario(Path(file))
@@ -99,8 +99,8 @@ def verify(
     budget: float | None = None,
 ) -> VerifyReport:
     """Checks the reference scheduler as `stallproof verify` does, in this process."""
-    from stallproof.checks.jobs import InProcess
-    from stallproof.verifying import run_verify
+    from stallproof.commands.verify.run import run_verify
+    from stallproof.jobs.executor import InProcess
 
     return run_verify(
         InProcess(),

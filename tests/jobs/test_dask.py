@@ -3,13 +3,13 @@ import sys
 
 import pytest
 
-from stallproof.checks import jobs_dask
 from stallproof.cli.jobs import open_executor
+from stallproof.jobs import cluster as jobs_dask
 from stallproof.spec.errors import InputError
 from tests.jobs import work
 from tests.jobs.harness import WITHOUT_STALLPROOF, Cluster, hung
 
-ANOTHER_STALLPROOF = "import stallproof.checks.jobs_dask_worker as ours; ours.fingerprint = lambda: 'another'\n"
+ANOTHER_STALLPROOF = "import stallproof.jobs.cluster_worker as ours; ours.fingerprint = lambda: 'another'\n"
 
 
 def refusal(address):

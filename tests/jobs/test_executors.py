@@ -116,6 +116,6 @@ import sys
 from stallproof.cli.jobs import open_executor
 with open_executor(1, None) as executor:
     list(executor.map(abs, [1], "one"))
-print(sorted({"distributed", "rich.progress", "stallproof.checks.jobs_worker"} & set(sys.modules)))
+print(sorted({"distributed", "rich.progress", "stallproof.jobs.process"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from stallproof.checks import jobs_progress
-from stallproof.checks.jobs import InProcess
+from stallproof.jobs import progress as jobs_progress
+from stallproof.jobs.executor import InProcess
 from tests.support import eventually
 
 

@@ -3,10 +3,9 @@
 import math
 from dataclasses import replace
 
-from stallproof.impl.simulator import simulate
-from stallproof.spec.behaviour import ALL_PATCHES
-from stallproof.spec.config import Batching, Instance, ModelConfig, QueuePolicy, System
-from stallproof.spec.findings import (
+from stallproof.checks.harness.simulator import simulate
+from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Request, Scenario, ScheduledStep
+from stallproof.spec.results.findings import (
     Assumed,
     CheckReport,
     Finding,
@@ -16,11 +15,10 @@ from stallproof.spec.findings import (
     Suppressed,
     Undecided,
 )
-from stallproof.spec.replay import LeakTrial, ReplayReport
-from stallproof.spec.run import Reading, Run, TraceStep, Violation
-from stallproof.spec.scenario import Action, Observation, Outcome, Request, Scenario, ScheduledStep
-from stallproof.spec.traffic import Flow, QueryCounterexample, Replicas
-from stallproof.spec.verdicts import (
+from stallproof.spec.results.query_counterexample import Flow, QueryCounterexample, Replicas
+from stallproof.spec.results.replay import LeakTrial, ReplayReport
+from stallproof.spec.results.run import Reading, Run, TraceStep, Violation
+from stallproof.spec.results.verdicts import (
     AuditReport,
     Claim,
     Engine,
@@ -34,6 +32,8 @@ from stallproof.spec.verdicts import (
     Verdict,
     VerifyReport,
 )
+from stallproof.spec.triton.behaviour import ALL_PATCHES
+from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, System
 
 ASSUMED = Assumed("26.06", (), False, (1, 2, 8), ())
 QUERY = (

@@ -1,8 +1,8 @@
 """Writes docs/rules from the catalogue: `python -m tests.reports.rule_pages`."""
 
-from stallproof.reports.markdown import inline, outline_markdown
-from stallproof.reports.outline_explain import entry_outline
-from stallproof.spec.catalogue import ENTRIES, FAMILIES
+from stallproof.reports.formats.markdown import inline, outline_markdown
+from stallproof.reports.views.explain import entry_outline
+from stallproof.spec.catalogue.index import ENTRIES, FAMILIES
 from tests.support import ROOT
 
 FOLDER = ROOT / "docs" / "rules"

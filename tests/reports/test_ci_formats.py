@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import pytest
 from jsonschema import Draft4Validator
 
-from stallproof.spec.findings import CheckReport, Level
-from stallproof.spec.verdicts import Engine, Verdict
+from stallproof.spec.results.findings import CheckReport, Level
+from stallproof.spec.results.verdicts import Engine, Verdict
 from tests.reports import records
 
 

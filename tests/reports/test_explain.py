@@ -1,6 +1,6 @@
 import pytest
 
-from stallproof.spec.catalogue import ENTRIES, FAMILIES
+from stallproof.spec.catalogue.index import ENTRIES, FAMILIES
 from tests.reports import rule_pages
 from tests.support import cli, cli_json
 

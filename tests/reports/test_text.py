@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stallproof.cli.emit import emit
-from stallproof.reports.waits import wait_graph
-from stallproof.spec.findings import CheckReport, Level
-from stallproof.spec.run import Violation, Wait
-from stallproof.spec.scenario import Action
+from stallproof.reports.document.wait_order import wait_graph
+from stallproof.spec.inputs.scenario import Action
+from stallproof.spec.results.findings import CheckReport, Level
+from stallproof.spec.results.run import Violation, Wait
 from tests.reports import records
 from tests.support import DATA, cli
 

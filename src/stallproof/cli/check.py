@@ -7,17 +7,17 @@ from pathlib import Path
 
 import click
 
-from stallproof.checking import accepted, examine, settings_for
 from stallproof.cli.emit import emit
 from stallproof.cli.jobs import job_options, open_executor
 from stallproof.cli.options import patch_option, report_options, save_option
-from stallproof.readers.baseline import baseline_text
+from stallproof.commands.check.run import accepted, examine, settings_for
 from stallproof.readers.files import shown
+from stallproof.readers.settings.baseline import baseline_text
 from stallproof.reports.files import write_atomically
-from stallproof.spec.behaviour import NEWEST_KNOWN
 from stallproof.spec.errors import InputError
-from stallproof.spec.findings import Level
-from stallproof.spec.settings import Settings
+from stallproof.spec.inputs.settings import Settings
+from stallproof.spec.results.findings import Level
+from stallproof.spec.triton.behaviour import NEWEST_KNOWN
 
 _PATH = click.Path(path_type=Path, readable=False)
 

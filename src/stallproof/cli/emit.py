@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stallproof.reports.files import write_atomically
-from stallproof.reports.kinds import Report, counterexamples
+from stallproof.reports.views.kinds import Report, counterexamples
 from stallproof.spec.errors import InputError
-from stallproof.spec.run import Run
+from stallproof.spec.results.run import Run
 
 if TYPE_CHECKING:
-    from stallproof.reports.text.layout import Line
+    from stallproof.reports.formats.text.layout import Line
 
 FORMAT_MODULES = {"json": "json", "sarif": "sarif", "junit": "junit", "markdown": "markdown", "html": "html.page"}
 USUAL_WIDTH = 100
@@ -30,11 +30,12 @@ def emit(report: Report, report_format: str, output: Path | None, save: Path | N
 
         saved = save_counterexamples(report, save)
     if report_format == "text":
-        from stallproof.reports.text.terminal import report_lines
+        from stallproof.reports.formats.text.terminal import report_lines
 
         deliver_lines(report_lines(report, text_width(), list(_saving_advice(report, saved))), output)
     else:
-        deliver(importlib.import_module(f"stallproof.reports.{FORMAT_MODULES[report_format]}").render(report), output)
+        module = importlib.import_module(f"stallproof.reports.formats.{FORMAT_MODULES[report_format]}")
+        deliver(module.render(report), output)
 
 
 def _saving_advice(report: Report, saved: Sequence[Path] | None) -> Iterator[str]:
@@ -69,7 +70,7 @@ def deliver(text: str, output: Path | None) -> None:
 
 
 def deliver_lines(lines: Sequence["Line"], output: Path | None) -> None:
-    from stallproof.reports.text.terminal import plain
+    from stallproof.reports.formats.text.terminal import plain
 
     if output is not None:
         write_atomically(output, plain(lines))

@@ -7,13 +7,13 @@ from pathlib import Path
 import click
 
 from stallproof.cli.emit import deliver, deliver_lines, text_width
-from stallproof.reports.blocks import Section
-from stallproof.reports.json import FORMAT_VERSION, dumps
-from stallproof.reports.markdown import outline_markdown
-from stallproof.reports.outline_explain import entry_outline, index_outline
-from stallproof.reports.text.terminal import outline_lines
-from stallproof.spec.catalogue import ENTRIES
-from stallproof.spec.entry import Entry
+from stallproof.reports.document.blocks import Section
+from stallproof.reports.formats.json import FORMAT_VERSION, dumps
+from stallproof.reports.formats.markdown import outline_markdown
+from stallproof.reports.formats.text.terminal import outline_lines
+from stallproof.reports.views.explain import entry_outline, index_outline
+from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.catalogue.index import ENTRIES
 from stallproof.spec.errors import InputError
 
 FORMATS = ("text", "json", "markdown", "html")
@@ -40,7 +40,7 @@ def explain(name: str | None, report_format: str, output: Path | None) -> None:
         case "markdown":
             deliver(outline_markdown(told, depth=1), output)
         case "html":
-            from stallproof.reports.html.page import outline_page
+            from stallproof.reports.formats.html.page import outline_page
 
             deliver(outline_page(told), output)
 

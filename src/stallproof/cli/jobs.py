@@ -4,8 +4,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 import click
 
-from stallproof.checks.jobs import Executor, InProcess
 from stallproof.cli.options import Command
+from stallproof.jobs.executor import Executor, InProcess
 from stallproof.spec.errors import InputError
 
 MAX_JOBS = 256
@@ -26,11 +26,11 @@ def open_executor(jobs: int, scheduler: str | None) -> AbstractContextManager[Ex
     if scheduler is not None:
         if jobs > 1:
             raise InputError("--jobs and --scheduler each say where the work runs. Give only one of them.")
-        from stallproof.checks.jobs_dask import dask_cluster
+        from stallproof.jobs.cluster import dask_cluster
 
         return dask_cluster(scheduler)
     if jobs > 1:
-        from stallproof.checks.jobs_local import local_processes
+        from stallproof.jobs.local import local_processes
 
         return local_processes(jobs)
     return nullcontext(InProcess())

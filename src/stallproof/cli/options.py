@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
-from stallproof.spec.behaviour import Patch
-from stallproof.spec.settings import REPORT_FORMATS
+from stallproof.spec.inputs.settings import REPORT_FORMATS
+from stallproof.spec.triton.behaviour import Patch
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -22,8 +22,8 @@ from stallproof.cli.options import patch_option, report_options
 from stallproof.readers.files import shown
 from stallproof.readers.scenario import read_scenario
 from stallproof.reports.files import write_atomically
-from stallproof.spec.behaviour import parse_patches
 from stallproof.spec.errors import InputError
+from stallproof.spec.triton.behaviour import parse_patches
 
 PATH = click.Path(path_type=Path)
 

@@ -32,7 +32,7 @@ def simulate(
     """
     run = api.simulate(file, patches=patches or None, triton_version=triton_version)
     if query is not None:
-        from stallproof.checks.queries.readings import with_readings
+        from stallproof.checks.queries.trials.readings import with_readings
 
         run = with_readings(run, query, scrape_interval)
     emit(run, report_format, output)

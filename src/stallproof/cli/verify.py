@@ -8,9 +8,9 @@ import click
 from stallproof.cli.emit import emit
 from stallproof.cli.jobs import job_options, open_executor
 from stallproof.cli.options import patch_option, report_options, save_option
+from stallproof.commands.verify.run import run_verify
 from stallproof.spec.properties import PROPERTIES
-from stallproof.spec.verdicts import Engine, Subject
-from stallproof.verifying import run_verify
+from stallproof.spec.results.verdicts import Engine, Subject
 
 
 @click.command()

@@ -7,17 +7,15 @@ from itertools import chain, islice
 from pathlib import Path
 
 from stallproof.readers.files import shown
-from stallproof.readers.models.pbtxt import parse_config
-from stallproof.readers.models.refusals import group_refusals, scheduler_refusals
-from stallproof.readers.models.resources import Uses, note_uses, resource_refusal
+from stallproof.readers.models.refusals.resources import Uses, note_uses, resource_refusal
+from stallproof.readers.models.refusals.scheduler import group_refusals, scheduler_refusals
 from stallproof.readers.models.scheduling import instances_of, model_config
-from stallproof.readers.models.tokens import Refused
+from stallproof.readers.pbtxt.parse import parse_config
+from stallproof.readers.pbtxt.tokens import Refused
 from stallproof.readers.server_args import parse_server_args
 from stallproof.readers.strict_json import Fields, read_json
-from stallproof.spec.behaviour import NEWEST_KNOWN, Behaviour, parse_patches, parse_release
-from stallproof.spec.config import ModelConfig, ServerConfig, System
 from stallproof.spec.errors import MAX_MODELS, MAX_REQUESTS, InputError, LimitError
-from stallproof.spec.scenario import (
+from stallproof.spec.inputs.scenario import (
     FORMAT_VERSION,
     Action,
     Observation,
@@ -27,6 +25,8 @@ from stallproof.spec.scenario import (
     Scenario,
     ScheduledStep,
 )
+from stallproof.spec.triton.behaviour import NEWEST_KNOWN, Behaviour, parse_patches, parse_release
+from stallproof.spec.triton.config import ModelConfig, ServerConfig, System
 
 _FIELDS = (
     *("format_version", "about", "server_args", "models", "calls", "requests", "until_ms", "observed"),

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from stallproof.spec.config import ResourceLimit, ServerConfig
 from stallproof.spec.errors import InputError
+from stallproof.spec.triton.config import ResourceLimit, ServerConfig
 
 # Each flag that takes a value, with the shortest form that getopt can tell from Triton's other flags.
 _VALUED = {

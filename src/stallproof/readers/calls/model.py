@@ -6,8 +6,8 @@ from pathlib import Path
 
 from stallproof.readers.calls.sources import SENDING_WORDS, mentions, parse_source, python_files
 from stallproof.readers.files import absolute
-from stallproof.spec.calls import ModelCode
 from stallproof.spec.errors import InputError
+from stallproof.spec.inputs.calls import ModelCode
 
 _TELLING_WORDS = (*SENDING_WORDS, b"InferenceRequest", b"auto_complete_config")
 

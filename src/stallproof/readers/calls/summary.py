@@ -10,7 +10,7 @@ from stallproof.readers.calls.sources import mentions, python_files, request_lin
 from stallproof.readers.calls.tasks import Sending, Waiting, strongest
 from stallproof.readers.calls.values import ABSENT, EMPTY, NONE, Const, Unknown, join, only, source_of
 from stallproof.readers.files import shown
-from stallproof.spec.calls import Call, ModelCode
+from stallproof.spec.inputs.calls import Call, ModelCode
 
 
 def follow_model(

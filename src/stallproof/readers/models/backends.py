@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from stallproof.readers.models.layout import BACKEND_FILES, ModelFolder
-from stallproof.readers.models.schema import Message
-from stallproof.spec.deployment import Refusal
+from stallproof.readers.discovery import BACKEND_FILES, ModelFolder
+from stallproof.readers.pbtxt.schema import Message
+from stallproof.spec.inputs.deployment import Refusal
 
 ENSEMBLE = "ensemble"
 PLATFORM_BACKENDS = {

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 
 from stallproof.readers.models.draft import Draft
 from stallproof.readers.models.templates import names_in
-from stallproof.spec.calls import Call
-from stallproof.spec.deployment import Gap, Unknown
-from stallproof.spec.settings import DeclaredCalls
+from stallproof.spec.inputs.calls import Call
+from stallproof.spec.inputs.deployment import Gap, Unknown
+from stallproof.spec.inputs.settings import DeclaredCalls
 
 
 @dataclass

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from stallproof.readers.discovery import ModelFolder
 from stallproof.readers.files import marked_encoding, read_bytes, shown
 from stallproof.readers.models.backends import COMPLETE_FROM_WEIGHTS, backend_of
-from stallproof.readers.models.layout import ModelFolder
-from stallproof.readers.models.pbtxt import Parsed, parse_config
-from stallproof.readers.models.schema import Message
 from stallproof.readers.models.templates import fill, names_in
+from stallproof.readers.pbtxt.parse import Parsed, parse_config
+from stallproof.readers.pbtxt.schema import Message
 from stallproof.readers.server_args import ServerArgs
-from stallproof.spec.behaviour import Release
-from stallproof.spec.calls import ModelCode
-from stallproof.spec.deployment import Gap, Refusal, Unknown
 from stallproof.spec.errors import InputError
-from stallproof.spec.settings import Settings
+from stallproof.spec.inputs.calls import ModelCode
+from stallproof.spec.inputs.deployment import Gap, Refusal, Unknown
+from stallproof.spec.inputs.settings import Settings
+from stallproof.spec.triton.behaviour import Release
 
 
 @dataclass

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from stallproof.readers.discovery import Layout
 from stallproof.readers.files import absolute
-from stallproof.readers.models.layout import Layout
-from stallproof.spec.deployment import Model, Repository
-from stallproof.spec.findings import Finding, ModelSummary, Undecided
+from stallproof.spec.inputs.deployment import Model, Repository
+from stallproof.spec.results.findings import Finding, ModelSummary, Undecided
 
 Item = TypeVar("Item", Finding, Undecided)
 

@@ -4,23 +4,23 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
+from stallproof.readers.discovery import CONFIG, ModelFolder, Site
 from stallproof.readers.files import shown
 from stallproof.readers.models.backends import backend_refusals, engine_of
 from stallproof.readers.models.callees import calls_of
-from stallproof.readers.models.dataflow import STEPS, ensemble_refusals
 from stallproof.readers.models.draft import Draft, Reading, file_of, read_draft
-from stallproof.readers.models.ensembles import batch_unknowns, step_refusals
-from stallproof.readers.models.layout import CONFIG, ModelFolder, Site
-from stallproof.readers.models.resources import Uses, note_uses, resource_refusal
+from stallproof.readers.models.refusals.dataflow import STEPS, ensemble_refusals
+from stallproof.readers.models.refusals.ensembles import batch_unknowns, step_refusals
+from stallproof.readers.models.refusals.resources import Uses, note_uses, resource_refusal
+from stallproof.readers.models.refusals.tensors import extra_refusals, tensor_refusals
 from stallproof.readers.models.scheduling import has_variable_shape
 from stallproof.readers.models.templates import bears_on_scheduling
-from stallproof.readers.models.tensors import extra_refusals, tensor_refusals
-from stallproof.readers.models.tokens import Refused
 from stallproof.readers.models.variants import variants_of
-from stallproof.spec.config import ServerConfig
-from stallproof.spec.deployment import Gap, Model, Refusal, Repository, Step, Unknown
+from stallproof.readers.pbtxt.tokens import Refused
 from stallproof.spec.errors import MAX_INSTANCES, InputError, LimitError
-from stallproof.spec.settings import DeclaredCalls
+from stallproof.spec.inputs.deployment import Gap, Model, Refusal, Repository, Step, Unknown
+from stallproof.spec.inputs.settings import DeclaredCalls
+from stallproof.spec.triton.config import ServerConfig
 
 GPUS_TRIED = (1, 2, 8)
 _LEVEL_POLICIES = "dynamic_batching.priority_queue_policy"

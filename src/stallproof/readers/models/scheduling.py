@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from stallproof.readers.models.schema import InstanceGroup, Message
-from stallproof.spec.config import Batching, Instance, ModelConfig, QueuePolicy, Resource
+from stallproof.readers.pbtxt.schema import InstanceGroup, Message
 from stallproof.spec.errors import MAX_INSTANCES, LimitError
+from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, Resource
 
 _TWO_ON_A_CPU = ("onnxruntime", "tensorflow")
 

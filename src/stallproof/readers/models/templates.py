@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from stallproof.readers.models.outline import Hole
-from stallproof.readers.models.schema import Message
+from stallproof.readers.pbtxt.schema import Message
+from stallproof.readers.pbtxt.statements import Hole
 
 PLACEHOLDER = re.compile(r"\$\{([^{}\n:]++)(?::[^{}\n]*+)?\}|(?<!\$)\$([A-Za-z_]\w*)", re.ASCII)
 # The top-level fields that bear on scheduling. "" is the top level itself.

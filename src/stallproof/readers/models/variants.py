@@ -7,14 +7,14 @@ from itertools import product
 from math import prod
 
 from stallproof.readers.models.draft import Draft
-from stallproof.readers.models.refusals import group_refusals, scheduler_refusals
-from stallproof.readers.models.resources import Uses, resource_refusal
+from stallproof.readers.models.refusals.resources import Uses, resource_refusal
+from stallproof.readers.models.refusals.scheduler import group_refusals, scheduler_refusals
 from stallproof.readers.models.scheduling import instances_of, model_config
-from stallproof.readers.models.schema import Message
 from stallproof.readers.models.templates import bears_on_scheduling, candidates
-from stallproof.readers.models.tokens import Refused
-from stallproof.spec.config import Batching
-from stallproof.spec.deployment import Gap, Sequences, Unknown, Variant
+from stallproof.readers.pbtxt.schema import Message
+from stallproof.readers.pbtxt.tokens import Refused
+from stallproof.spec.inputs.deployment import Gap, Sequences, Unknown, Variant
+from stallproof.spec.triton.config import Batching
 
 MOST_FILLINGS = 2_000
 # One backend for each set of defaults: the usual ones, two instances on a CPU, one thread a GPU.

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from stallproof.readers.monitoring.documents import Scalar, items, mapping, text
-from stallproof.spec.monitoring import Consumer, Query, Variable
+from stallproof.spec.inputs.monitoring import Consumer, Query, Variable
 
 # Undivided queue time is a signal in its own right: per second, it is the mean length of the queue.
 _OTHER_QUANTITY = re.compile(

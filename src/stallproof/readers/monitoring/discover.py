@@ -10,7 +10,7 @@ from stallproof.readers.monitoring.documents import Scalar
 from stallproof.readers.monitoring.scaling import monitor_of
 from stallproof.readers.monitoring.shapes import HELM_ACTION, QUERY_KEY, QUEUE_WORDS, Finder
 from stallproof.spec.errors import MAX_FILE_BYTES, InputError, LimitError
-from stallproof.spec.monitoring import PREFIX, Consumer, Monitoring, Unread
+from stallproof.spec.inputs.monitoring import PREFIX, Consumer, Monitoring, Unread
 
 _TRITON_WORDS = (PREFIX, "nv_.", "nv_(")  # the last two start a pattern on metric names
 _CONTEXT_WORDS = ("ServiceMonitor", "PodMonitor", "HorizontalPodAutoscaler", "verageValue")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stallproof.readers.monitoring.documents import items, mapping, text
-from stallproof.spec.monitoring import AdapterRule, Autoscaler, Consumer, Monitor, Query, Target
+from stallproof.spec.inputs.monitoring import AdapterRule, Autoscaler, Consumer, Monitor, Query, Target
 
 _KEDA_MAX_REPLICAS = 100
 _SUFFIXES = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}

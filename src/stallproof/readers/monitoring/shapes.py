@@ -7,7 +7,7 @@ from stallproof.readers.monitoring import scaling
 from stallproof.readers.monitoring.dashboards import dashboard_queries, is_dashboard
 from stallproof.readers.monitoring.documents import Scalar, load, mapping, text
 from stallproof.spec.errors import InputError, LimitError
-from stallproof.spec.monitoring import Consumer, Monitoring, Query, Unread
+from stallproof.spec.inputs.monitoring import Consumer, Monitoring, Query, Unread
 
 QUEUE_WORDS = re.compile(r"^(?![ \t]*#).*nv_inference_\w{0,40}queue", re.MULTILINE)
 # A key whose value is a query. Text that has one is a document, even inside a ConfigMap's string.

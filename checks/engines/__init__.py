@@ -1,0 +1,1 @@
+"""The engines that check properties: the explorer, proofs, sampling and the lock graph."""

@@ -1,0 +1,81 @@
+"""The explorer on the abstract protocols."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from stallproof.checks.engines.task import OUT_OF_TIME, Brief, Task, reached
+from stallproof.spec.properties import (
+    CONSUMER_COUNT,
+    NO_LOST_WAKEUP,
+    NO_STALLED_INSTANCE,
+    PROPERTIES,
+    RESOURCE_SAFETY,
+    broken_invariants,
+)
+from stallproof.spec.protocols.consumers import Consumers
+from stallproof.spec.protocols.grants import Grants
+from stallproof.spec.protocols.protocol import AbstractProtocol
+from stallproof.spec.protocols.wakeups import Wakeups
+from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
+
+DEFAULT_INSTANCES = 12
+MOST_STATES = 2_000_000
+
+
+def tasks(brief: Brief) -> Iterator[Task]:
+    if brief.allocator is None:
+        size = brief.instances or DEFAULT_INSTANCES
+        yield task_for(Consumers(size, brief.behaviour), brief, CONSUMER_COUNT.id)
+        yield task_for(Wakeups(size, brief.behaviour), brief, NO_LOST_WAKEUP.id)
+        needs = tuple((2, 1, 1, 0)[index % 4] for index in range(size))
+        yield task_for(Grants(needs, 2, brief.behaviour), brief, NO_STALLED_INSTANCE.id, RESOURCE_SAFETY.id)
+
+
+def task_for(protocol: AbstractProtocol[Any], brief: Brief, *properties: str) -> Task:
+    work = partial(_explore, protocol)
+    return Task(Engine.EXPLORER, Subject.PROTOCOL, protocol.about, brief.among(properties), brief, work)
+
+
+def _explore(protocol: AbstractProtocol[Any], task: Task) -> list[Result]:
+    results: dict[str, Result] = {}
+    unbroken = [PROPERTIES[name] for name in task.properties]
+    states = [protocol.start()]
+    parents: dict[Hashable, tuple[Hashable, str] | None] = {states[0]: None}
+    seen = set()
+    verdict, detail = Verdict.EXHAUSTED, ""
+    for state in states:
+        for broken, message in list(broken_invariants(protocol.snapshot(state), unbroken)):
+            unbroken.remove(broken)
+            results[broken.id] = _violated(task, broken.id, f"After {_steps_to(state, parents)}: {message}")
+        if not unbroken:
+            break
+        if len(states) > MOST_STATES or task.brief.out_of_time:
+            why = OUT_OF_TIME if task.brief.out_of_time else f"it has over {MOST_STATES:,} states"
+            verdict, detail = Verdict.UNKNOWN, f"The search stopped, as {why}."
+            break
+        for name, after, situation in protocol.steps(state):
+            if situation:
+                seen.add(situation)
+            if after not in parents:
+                parents[after] = state, name
+                states.append(after)
+    for each in unbroken:
+        results[each.id] = task.result(each.id, verdict, detail or f"{len(states):,} states")
+    return [replace(results[name], reached=reached(name, seen)) for name in task.properties]
+
+
+def _steps_to(state: Hashable, parents: dict[Hashable, tuple[Hashable, str] | None]) -> str:
+    names: list[str] = []
+    while parent := parents[state]:
+        state = parent[0]
+        names.insert(0, parent[1])
+    return ", ".join(names)
+
+
+def _violated(task: Task, property_id: str, detail: str) -> Result:
+    from stallproof.checks.engines.explorer.shortest import quick_counterexample
+
+    run = quick_counterexample(task.brief, property_id)
+    return replace(task.result(property_id, Verdict.VIOLATED, detail), counterexample=run)

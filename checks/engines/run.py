@@ -1,0 +1,117 @@
+"""`verify`: hands the engines' tasks to an executor, and draws one conclusion from their results."""
+
+import importlib
+import time
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from stallproof.checks.engines.task import OUT_OF_TIME, Brief, Task
+from stallproof.jobs.executor import Executor
+from stallproof.spec.properties import NO_STARVATION, PROPERTIES
+from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
+
+# The modules that make tasks, quickest first, so that a short budget decides the most. Each is imported on use.
+ENGINES = {
+    (Engine.Z3, Subject.IMPLEMENTATION): "stallproof.checks.engines.proofs.engine",
+    (Engine.EXPLORER, Subject.PROTOCOL): "stallproof.checks.engines.explorer.protocols",
+    (Engine.EXPLORER, Subject.IMPLEMENTATION): "stallproof.checks.engines.explorer.implementation",
+    (Engine.LOCK_GRAPH, Subject.IMPLEMENTATION): "stallproof.checks.engines.lock_order",
+    (Engine.HYPOTHESIS, Subject.IMPLEMENTATION): "stallproof.checks.engines.sampling.engine",
+}
+INTERRUPTED = "Ctrl-C ended the run"
+
+
+def plan(briefs: Sequence[Brief], engines: Collection[Engine] = (), subjects: Collection[Subject] = ()) -> list[Task]:
+    return [
+        task
+        for (engine, subject), module in ENGINES.items()
+        if engine in (engines or Engine) and subject in (subjects or Subject)
+        for brief in briefs
+        for task in importlib.import_module(module).tasks(brief)
+        if task.properties
+    ]
+
+
+def run_task(task: Task) -> list[Result]:
+    if task.brief.out_of_time:
+        return _not_run(task, OUT_OF_TIME)
+    started = time.perf_counter()
+    results = task.work(task)
+    return [replace(result, seconds=(time.perf_counter() - started) / len(results)) for result in results]
+
+
+def run_tasks(tasks: Sequence[Task], executor: Executor) -> tuple[list[Result], str | None]:
+    """One result for each property, engine, subject and behaviour, and why the run ended early, if it did."""
+    done: dict[int, list[Result]] = {}
+    stopped = None
+    try:
+        for index, results in executor.map(run_task, tasks, "Verifying"):
+            done[index] = results
+    except KeyboardInterrupt:
+        stopped = INTERRUPTED
+    every = [done.get(index) or _not_run(task, INTERRUPTED) for index, task in enumerate(tasks)]
+    if not stopped and any(OUT_OF_TIME in result.detail for result in chain(*every)):
+        stopped = OUT_OF_TIME
+    return combined(chain(*every)), stopped
+
+
+def combined(results: Iterable[Result]) -> list[Result]:
+    groups: dict[tuple[object, ...], list[Result]] = {}
+    for each in results:
+        groups.setdefault((each.property, each.behaviour, each.engine, each.subject), []).append(each)
+    order = list(PROPERTIES)
+    return sorted(map(_joined, groups.values()), key=lambda result: (order.index(result.property), result.behaviour))
+
+
+def conclusion(results: Sequence[Result], side_by_side: bool, named: Collection[str]) -> tuple[int, str]:
+    """The exit code, and a sentence. Side by side, released Triton must show its known faults and no others."""
+    counted = [each for each in results if each.property != NO_STARVATION.id or each.property in named]
+    known = [each for each in counted if side_by_side and not each.behaviour and PROPERTIES[each.property].cured_by]
+
+    def having(verdict: Verdict, among: Iterable[Result]) -> list[str]:
+        return list(dict.fromkeys(each.property for each in among if each.verdict is verdict))
+
+    rest = [each for each in counted if each not in known]
+    if violated := having(Verdict.VIOLATED, rest):
+        return 1, f"Violated: {', '.join(violated)}."
+    found = having(Verdict.VIOLATED, known)
+    unfound = [each for each in known if each.property not in found]
+    if unknown := having(Verdict.UNKNOWN, [*rest, *unfound]):
+        return 3, f"No unexpected violation, but not all was decided: {', '.join(unknown)}."
+    if unfound:
+        return (
+            1,
+            f"Known faults of released Triton were not found: {', '.join(dict.fromkeys(e.property for e in unfound))}.",
+        )
+    if found:
+        return 0, "Each known fault is found in released Triton, and is gone with the patches."
+    return 0, "No violation, within the bounds shown."
+
+
+def _not_run(task: Task, why: str) -> list[Result]:
+    return [task.result(name, Verdict.UNKNOWN, f"It was not finished, as {why}.") for name in task.properties]
+
+
+def _reading_effort(result: Result) -> tuple[bool, int]:
+    """The counterexample to show is the shortest, but one that any client can cause comes before bound payloads."""
+    if result.counterexample is None or (violation := result.counterexample.violation(result.property)) is None:
+        return True, 0
+    return any(each.instance is not None for each in result.counterexample.scenario.requests), violation.step
+
+
+def _joined(parts: list[Result]) -> Result:
+    def union(values: Iterable[Iterable[str]]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(chain.from_iterable(values)))
+
+    seconds, reached = round(sum(each.seconds for each in parts), 3), union(each.reached for each in parts)
+    for verdict in (Verdict.VIOLATED, Verdict.UNKNOWN):
+        if failed := [part for part in parts if part.verdict is verdict]:
+            return replace(min(failed, key=_reading_effort), seconds=seconds, reached=reached)
+    bound, assumptions = "; ".join(union([each.bound] for each in parts)), union(each.assumptions for each in parts)
+    result = replace(parts[0], bound=bound, seconds=seconds, reached=reached, assumptions=assumptions)
+    result = replace(result, detail="; ".join(each.detail for each in parts if each.detail))
+    if reached:
+        return result
+    wanted = " or ".join(PROPERTIES[result.property].speaks_of)
+    return replace(result, verdict=Verdict.UNKNOWN, detail=f"No run reached {wanted}, so the pass shows nothing.")

@@ -1,0 +1,132 @@
+"""The Hypothesis engine: runs the state machines, and shrinks what they find."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from unittest import mock
+
+import hypothesis
+from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.errors import Flaky
+from hypothesis.internal.conjecture.providers import HypothesisProvider
+from hypothesis.stateful import run_state_machine_as_test
+
+from stallproof.checks.engines.interrupts import interrupts_deferred
+from stallproof.checks.engines.sampling.machines import (
+    BatcherMachine,
+    BoundPayloadMachine,
+    Broken,
+    Campaign,
+    Enough,
+    LimiterMachine,
+    SchedulerMachine,
+    broken_now,
+)
+from stallproof.checks.engines.task import OUT_OF_TIME, Brief, Task, reached
+from stallproof.checks.harness.counterexample import counterexample
+from stallproof.checks.harness.shrink import prune
+from stallproof.checks.harness.stepped import Driver, Move
+from stallproof.spec import properties as p
+from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
+
+DEFAULT_INSTANCES = 4
+RULES_A_RUN = 12
+
+_OF_QUEUES = (p.CONSUMER_COUNT, p.DEADLOCK_FREEDOM, p.REQUEST_CONSERVATION, p.BATCH_BOUNDS)
+# Each machine with what it draws, how many runs it makes, and the properties that it judges.
+MACHINES: dict[type[SchedulerMachine], tuple[str, int, tuple[p.Property, ...]]] = {
+    BatcherMachine: ("drawn batchers", 250, (*_OF_QUEUES, p.NO_LOST_WAKEUP)),
+    BoundPayloadMachine: ("drawn device-blocking models", 60, _OF_QUEUES),
+    LimiterMachine: ("drawn limiters with calls", 250, (*_OF_QUEUES, p.NO_STALLED_INSTANCE, p.RESOURCE_SAFETY)),
+}
+
+
+def tasks(brief: Brief) -> Iterator[Task]:
+    for machine, (about, runs, judged) in MACHINES.items():
+        if brief.allocator is None or machine is LimiterMachine:
+            bound = f"{runs} runs on {about}, up to {brief.instances or DEFAULT_INSTANCES} instances a model"
+            properties = brief.among(each.id for each in judged)
+            yield Task(Engine.HYPOTHESIS, Subject.IMPLEMENTATION, bound, properties, brief, partial(_sample, machine))
+
+
+def _sample(machine: type[SchedulerMachine], task: Task) -> list[Result]:
+    """A violation ends a campaign, so another then starts for the properties that are left."""
+    results = {}
+    unbroken = [p.PROPERTIES[name] for name in task.properties]
+    while unbroken:
+        with interrupts_deferred() as interrupted:
+            campaign = Campaign(task.brief, list(unbroken), task.brief.instances or DEFAULT_INSTANCES, interrupted)
+            repeatable = _run(machine, campaign)
+        if campaign.error:
+            raise campaign.error
+        if campaign.failure:
+            judged = {campaign.failure.broken: _violated(task, campaign.failure)}
+        elif campaign.over or not repeatable:
+            why = OUT_OF_TIME if campaign.over else "the same steps gave different results"
+            detail = f"It stopped after {campaign.runs} runs, as {why}."
+            judged = {each: task.result(each.id, Verdict.UNKNOWN, detail) for each in unbroken}
+        else:
+            detail = f"{campaign.runs} runs of {campaign.steps:,} steps in all"
+            judged = {each: task.result(each.id, Verdict.SAMPLED, detail) for each in unbroken}
+        for each, result in judged.items():
+            unbroken.remove(each)
+            results[each.id] = replace(result, reached=reached(each.id, campaign.seen))
+    return [results[name] for name in task.properties]
+
+
+def _run(machine: type[SchedulerMachine], campaign: Campaign) -> bool:
+    """False if Hypothesis saw a run go differently the second time, as it also does when a campaign is ended."""
+    settings = hypothesis.settings(
+        max_examples=MACHINES[machine][1],
+        stateful_step_count=RULES_A_RUN,
+        phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+        database=None,
+        deadline=None,
+        derandomize=False,
+        report_multiple_bugs=False,
+        print_blob=False,
+        verbosity=hypothesis.Verbosity.quiet,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+
+    @hypothesis.seed(campaign.brief.seed)
+    def factory() -> SchedulerMachine:
+        return machine(campaign)
+
+    # Hypothesis would otherwise leave a folder of its own in the user's working directory.
+    # It also mixes in numbers from the source of whichever modules are loaded, and a seed would not repeat.
+    no_constants = mock.patch.object(HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None, create=True)
+    with tempfile.TemporaryDirectory() as home, no_constants:
+        set_hypothesis_home_dir(home)
+        try:
+            run_state_machine_as_test(factory, settings=settings)  # type: ignore[arg-type]
+        except (Broken, Enough):
+            pass
+        except Flaky:
+            return False
+        finally:
+            set_hypothesis_home_dir(None)
+    return True
+
+
+def _violated(task: Task, failure: Broken) -> Result:
+    """Hypothesis has shrunk the system and the rules. A rule is many steps, so the steps are shrunk here."""
+
+    def until_broken(moves: Sequence[Move]) -> list[Move]:
+        driver, made = Driver(failure.setup), []
+        for move in moves:
+            if driver.can(move):
+                driver.apply(move)
+                made.append(move)
+                if broken_now(driver, [failure.broken]):
+                    return made
+        return []
+
+    name = failure.broken.id
+    run = counterexample(
+        failure.setup, name, until_broken(prune(failure.moves, lambda moves: bool(until_broken(moves))))
+    )
+    if run is None or (violation := run.violation(name)) is None:
+        return task.result(name, Verdict.UNKNOWN, "A run met a violation, which did not replay.")
+    return replace(task.result(name, Verdict.VIOLATED, violation.message), counterexample=run)

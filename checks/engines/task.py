@@ -1,0 +1,55 @@
+"""What an engine is asked to do, and the tasks into which it splits that."""
+
+import time
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from math import inf
+
+from stallproof.checks.harness.stepped import Setup
+from stallproof.spec.properties import PROPERTIES, Situation
+from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
+from stallproof.spec.triton.allocator import Allocator
+from stallproof.spec.triton.behaviour import Behaviour
+from stallproof.spec.triton.config import System
+
+OUT_OF_TIME = "the budget ran out"
+
+
+@dataclass(frozen=True)
+class Brief:
+    behaviour: Behaviour
+    properties: tuple[str, ...] = tuple(PROPERTIES)
+    instances: int | None = None
+    seed: int = 0
+    deadline: float = inf  # by the wall clock, which other processes share
+    allocator: Allocator | None = None
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.time() >= self.deadline
+
+    def among(self, properties: Iterable[str]) -> tuple[str, ...]:
+        return tuple(each for each in properties if each in self.properties)
+
+    def setup(self, system: System) -> Setup:
+        return Setup(system, self.behaviour, self.allocator)
+
+
+@dataclass(frozen=True)
+class Task:
+    """An independent piece of work, which gives one result for each of its properties. It can be pickled."""
+
+    engine: Engine
+    subject: Subject
+    bound: str
+    properties: tuple[str, ...]
+    brief: Brief
+    work: Callable[["Task"], list[Result]]
+
+    def result(self, property_id: str, verdict: Verdict, detail: str = "") -> Result:
+        behaviour = self.brief.behaviour.patch_names
+        return Result(property_id, self.engine, self.subject, behaviour, verdict, self.bound, detail=detail)
+
+
+def reached(property_id: str, seen: Collection[Situation]) -> tuple[str, ...]:
+    return tuple(each.value for each in PROPERTIES[property_id].speaks_of if each in seen)

@@ -1,0 +1,70 @@
+"""Loads a user's allocator. This is the one place where a user's code is imported, and only at their request."""
+
+import importlib
+import runpy
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from stallproof.spec.errors import InputError
+from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
+
+
+class UserAllocator:
+    """Turns whatever a policy raises into an error that names its line."""
+
+    def __init__(self, source: str | Allocator) -> None:
+        self.source = source
+        self.name = source if isinstance(source, str) else getattr(source, "__qualname__", repr(source))
+        self.policy = _load(source) if isinstance(source, str) else source
+
+    def __reduce__(self) -> tuple[type["UserAllocator"], tuple[str | Allocator]]:
+        return UserAllocator, (self.source,)
+
+    def __call__(self, staged: Sequence[StagedInstance], resources: Resources) -> None:
+        given = ", ".join(instance.name for instance in staged)
+        try:
+            returned: object = self.policy(tuple(staged), resources)
+        except (Exception, SystemExit) as error:
+            raise _blamed(f"the allocator {self.name} failed with {given} staged", error) from None
+        if returned is not None:
+            raise InputError(
+                f"the allocator {self.name} returned a value; it must call resources.grant(instance) instead"
+            )
+
+
+def _blamed(what: str, error: BaseException) -> InputError:
+    ours = Path(__file__).resolve().parents[2]
+    frames = traceback.extract_tb(error.__traceback__)
+    inside = (ours / "checks", ours / "impl")
+    theirs = [
+        f
+        for f in frames
+        if Path(f.filename).is_file() and not any(map(Path(f.filename).resolve().is_relative_to, inside))
+    ]
+    place = next(
+        ((frame.filename, frame.lineno) for frame in reversed(theirs) if "importlib" not in frame.filename), ()
+    )
+    cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return InputError(f"{what}: {cause}", *place)
+
+
+def _load(source: str) -> Allocator:
+    module, _, function = source.rpartition(":")
+    if not module or not function:
+        raise InputError(f"--allocator takes MODULE:FUNCTION or FILE.py:FUNCTION, not {source!r}")
+    # As with `python -m`, the working directory is searched first. No bytecode is left in it.
+    sys.path.insert(0, str(Path.cwd()))
+    wrote_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        names = runpy.run_path(module) if module.endswith(".py") else vars(importlib.import_module(module))
+    except (Exception, SystemExit) as error:
+        raise _blamed(f"cannot import {module} for --allocator", error) from None
+    finally:
+        sys.path.remove(str(Path.cwd()))
+        sys.dont_write_bytecode = wrote_bytecode
+    policy: Allocator | None = names.get(function)
+    if not callable(policy):
+        raise InputError(f"{module} has no function {function!r}, which --allocator names")
+    return policy

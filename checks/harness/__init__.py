@@ -1,0 +1,1 @@
+"""Drives the reference scheduler, and records what it does."""

@@ -1,0 +1,137 @@
+"""Writes down a run as it happens, and judges it by the properties."""
+
+from dataclasses import replace
+
+from stallproof.checks.harness.clocked import VirtualTime
+from stallproof.checks.harness.snapshots import idle_threads, violations
+from stallproof.impl.context import MS, Inference, Thread
+from stallproof.impl.model import Model
+from stallproof.impl.scheduler import Scheduler
+from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario
+from stallproof.spec.properties import INVARIANTS, REQUEST_CONSERVATION, Property, Situation
+from stallproof.spec.results.run import Execution, RequestLog, Run, TraceStep, Violation, Wait
+
+LONGEST_TRACE = 2_000
+SHORTEST_TRACE = 100
+TRACE_WORK = 200_000  # a traced step costs a look at every instance
+
+
+def in_ms(time: float) -> float:
+    return round(time / MS, 3)
+
+
+class Recorder(VirtualTime):
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__(Scheduler(scenario.system, scenario.behaviour))
+        self.scenario = scenario
+        self.steps = 0
+        instances = sum(len(config.instances) for config in scenario.system.models.values())
+        affordable = min(LONGEST_TRACE, TRACE_WORK // max(1, instances))
+        self.traced_steps = max(SHORTEST_TRACE, affordable, len(scenario.schedule))
+        self.trace: list[TraceStep] = []
+        self.violations: dict[str, Violation] = {}
+        self.unbroken = list(INVARIANTS)
+        self.notable = False
+        self.grants: list[str] = []
+        self.arrivals: dict[Inference, str] = {}
+        self.answers: dict[Inference, tuple[Outcome, float]] = {}
+        self.executions: list[Execution] = []
+        self.execution_of: dict[Inference, int] = {}
+        self.running: dict[Thread, int] = {}
+
+    @property
+    def watching(self) -> bool:
+        return in_ms(self.context.now) <= self.scenario.until_ms
+
+    def met(self, situation: Situation) -> None:
+        self.notable |= situation in (Situation.TIMEOUT, Situation.CLOSED_GATE)
+
+    def granted(self, instance: str) -> None:
+        self.grants.append(instance)
+
+    def arrived(self, model: str, request: Inference) -> None:
+        super().arrived(model, request)
+        if self.watching:
+            self.arrivals[request] = model
+
+    def started(self, thread: Thread, requests: list[Inference]) -> None:
+        super().started(thread, requests)
+        if self.watching:
+            self.running[thread] = len(self.executions)
+            self.execution_of.update(dict.fromkeys(requests, len(self.executions)))
+            names, size = tuple(each.id for each in requests), sum(each.batch for each in requests)
+            self.executions.append(
+                Execution(thread.name, thread.model_name, names, size, in_ms(self.context.now), None)
+            )
+
+    def finished(self, thread: Thread) -> None:
+        if (index := self.running.pop(thread, None)) is not None and self.watching:
+            self.executions[index] = replace(self.executions[index], end_ms=in_ms(self.context.now))
+
+    def answered(self, request: Inference, outcome: Outcome) -> None:
+        self.notable = True
+        if self.watching:
+            self.answers[request] = outcome, in_ms(self.context.now)
+
+    def step(self, thread: Thread, action: Action) -> str:
+        text = super().step(thread, action)
+        self.write_step(thread.name, action, self.scheduler.models[thread.model_name], text)
+        return text
+
+    def write_step(self, thread: str, action: Action, model: Model, text: str) -> None:
+        self.steps += 1
+        if self.steps <= self.traced_steps and self.watching:
+            limiter = self.scheduler.limiter
+            staged = tuple(each.name for each in limiter.best_first()) if limiter else ()
+            idle, count = idle_threads(model), model.queues.shared.consumer_count
+            routine = not self._judge(self.unbroken) and self._routine(action, model)
+            self.trace.append(
+                TraceStep(in_ms(self.context.now), thread, action, model.name, text, idle, count, staged, routine)
+            )
+        self.notable = False
+        self.grants.clear()
+
+    def rest(self) -> None:
+        # Past the trace, only rests are judged. A lost request stays lost, so that costly search waits for the end.
+        if self.steps > len(self.trace) and self.watching:
+            self._judge([each for each in self.unbroken if each is not REQUEST_CONSERVATION])
+        super().rest()
+
+    def _judge(self, properties: list[Property]) -> bool:
+        broken = list(violations(self.scheduler, properties, self.touched))
+        for each, message in broken:
+            self.unbroken.remove(each)
+            self.violate(each, message)
+        return bool(broken)
+
+    def violate(self, broken: Property, message: str) -> None:
+        self.violations[broken.id] = Violation(broken.id, message, in_ms(self.context.now), self.steps - 1)
+
+    def run(self, waits: tuple[Wait, ...]) -> Run:
+        log = []
+        observed = {request.id: Observation(Outcome.PENDING) for request in self.scenario.requests}
+        for request, model in self.arrivals.items():
+            outcome, answered = self.answers.get(request, (Outcome.PENDING, None))
+            execution = self.executions[self.execution_of[request]] if request in self.execution_of else None
+            start = execution.start_ms if execution else None
+            log.append(RequestLog(request.id, model, request.batch, in_ms(request.arrived), outcome, start, answered))
+            if request.caller is None:
+                timing = (start, answered, execution.batch_size) if execution and outcome is Outcome.OK else ()
+                observed[request.id] = Observation(outcome, *timing)
+        violated, trace, executions = tuple(self.violations.values()), tuple(self.trace), tuple(self.executions)
+        return Run(self.scenario, observed, violated, trace, self.steps, executions, tuple(log), waits)
+
+    def _routine(self, action: Action, model: Model) -> bool:
+        if self.notable or self.grants:
+            return False
+        match action:
+            case Action.CHECK_GATE:
+                # It matters where the batcher gives up just before an instance parks.
+                gives_up = model.batcher and model.batcher.next is not Action.CHOOSE
+                return not (gives_up and any(worker.next is Action.PARK for worker in model.workers))
+            case Action.PARK:
+                return model.batcher is None
+            case Action.RELEASE | Action.ALLOCATE:
+                return not (model.limiter and model.limiter.staged)
+            case _:
+                return action in (Action.WAKE_BATCHER, Action.TIME_OUT)

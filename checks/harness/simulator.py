@@ -1,0 +1,130 @@
+"""Plays a scenario: first by its schedule, if it has one, then by the clock."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+from stallproof.checks.harness.lasso import Lasso
+from stallproof.checks.harness.recorder import Recorder
+from stallproof.checks.harness.snapshots import violations
+from stallproof.checks.harness.wait_graph import wait_for_graph
+from stallproof.impl.context import MS
+from stallproof.spec.errors import InputError
+from stallproof.spec.inputs.scenario import CLIENT, Action, Reload, Request, Scenario, ScheduledStep
+from stallproof.spec.properties import (
+    DEADLOCK_FREEDOM,
+    NO_STARVATION,
+    REQUEST_CONSERVATION,
+    never_answered,
+    never_granted,
+)
+from stallproof.spec.results.run import Run
+from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
+
+
+class ScheduleError(InputError):
+    """A step of the schedule that its thread does not offer."""
+
+    index = 0
+
+
+def simulate(scenario: Scenario) -> Run:
+    return Simulator(scenario).play()
+
+
+def simulate_as_far_as_it_fits(scenario: Scenario) -> Run:
+    """For a schedule made under another behaviour: the clock takes over where the threads now do something else."""
+    try:
+        return simulate(scenario)
+    except ScheduleError as error:
+        about = f"{scenario.about} (With this behaviour the schedule fits only its first {error.index} steps.)"
+        return simulate(
+            replace(scenario, about=about.strip(), schedule=scenario.schedule[: error.index], loop_from=None)
+        )
+
+
+class Simulator(Recorder):
+    def __init__(self, scenario: Scenario) -> None:
+        super().__init__(scenario)
+        self.requests = deque(sorted(scenario.requests, key=lambda request: request.at_ms))
+        self.reloads = deque(sorted(scenario.reloads, key=lambda reload: reload.at_ms))
+
+    def play(self) -> Run:
+        self._follow(self.scenario.schedule)
+        for thread in self.scheduler.threads():
+            self.signalled(thread)
+        self.settle()
+        inputs: list[Request | Reload] = [*self.reloads, *self.requests]
+        for event in sorted(inputs, key=lambda event: event.at_ms):
+            if event.at_ms <= self.scenario.until_ms:
+                self.run_until(round(event.at_ms * MS))
+                self._act_as_client(event)
+                self.settle()
+        # Past `until_ms` nothing is written down. It runs on to tell a hang from a slow answer.
+        self.run_until(None)
+        for broken, message in violations(self.scheduler, {REQUEST_CONSERVATION} & set(self.unbroken)):
+            self.violate(broken, message)
+        if not self.context.unanswered:
+            return self.run(())
+        from_clients = [request for request in self.context.unanswered if request.caller is None]
+        self.violate(DEADLOCK_FREEDOM, never_answered([each.id for each in from_clients or self.context.unanswered]))
+        return self.run(wait_for_graph(self.scheduler))
+
+    def _act_as_client(self, event: Request | Reload) -> None:
+        model = self.scheduler.models[event.model]
+        self.touched[model] = None
+        if isinstance(event, Request):
+            self.write_step(CLIENT, Action.SEND, model, self.scheduler.send(event))
+        else:
+            self.write_step(CLIENT, Action.RELOAD, model, self.scheduler.reload(event))
+
+    def _follow(self, schedule: Sequence[ScheduledStep]) -> None:
+        lasso = None
+        for index, step in enumerate(schedule):
+            if index == self.scenario.loop_from:
+                lasso = Lasso(self.scheduler)
+            if problem := self._take_scheduled(step):
+                error = ScheduleError(f"step {index + 1} of the schedule ({step.thread} {step.action}): {problem}")
+                error.index = index
+                raise error
+            if lasso:
+                lasso.saw(step.thread)
+        if lasso and (starved := lasso.starved()):
+            self.violate(NO_STARVATION, never_granted(starved))
+
+    def _take_scheduled(self, step: ScheduledStep) -> str | None:
+        """Takes the step, or says why it cannot."""
+        if round(step.at_ms * MS) < self.context.now:
+            return "it is earlier than the step before it"
+        self.context.now = round(step.at_ms * MS)
+        limiter = self.scheduler.limiter
+        built_in = limiter.allocator if limiter else None
+        if limiter and step.grants is not None:
+            limiter.allocator = _scripted(step.grants)
+        if step.thread == CLIENT:
+            if step.action is Action.SEND and self.requests:
+                self._act_as_client(self.requests.popleft())
+            elif step.action is Action.RELOAD and self.reloads:
+                self._act_as_client(self.reloads.popleft())
+            else:
+                return "the client has no such step left; it sends each request, and makes each reload, once"
+        else:
+            thread = next((each for each in self.scheduler.threads() if each.name == step.thread), None)
+            if thread is None:
+                return "there is no such thread; name one as MODEL/batcher, MODEL/N or client"
+            if (offer := thread.offer()) is not step.action:
+                return f"that thread's next step is {offer}" if offer else "that thread is blocked"
+            self.step(thread, step.action)
+        if limiter and built_in:
+            limiter.allocator = built_in
+        return None
+
+
+def _scripted(grants: Sequence[str]) -> Allocator:
+    def allocate(staged: Sequence[StagedInstance], resources: Resources) -> None:
+        by_name = {instance.name: instance for instance in staged}
+        for name in grants:
+            if name in by_name:
+                resources.grant(by_name[name])
+
+    return allocate

@@ -1,0 +1,97 @@
+"""Makes scenarios that timing alone can force: requests arrive, and executions end, one at a time and far apart."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from math import inf
+from typing import NamedTuple
+
+from stallproof.checks.harness.clocked import EXECUTION_LATENESS, VirtualTime
+from stallproof.impl.context import MS, Inference, Thread
+from stallproof.impl.scheduler import Scheduler
+from stallproof.spec.inputs.scenario import Request, Scenario
+from stallproof.spec.triton.behaviour import Behaviour
+from stallproof.spec.triton.config import System
+
+SPACING_MS = 100  # a real server keeps the order of events that are this far apart
+
+
+class Arrive(NamedTuple):
+    label: int
+    model: str
+    batch: int
+
+
+class End(NamedTuple):
+    """The execution that holds this request stops computing, and makes its calls."""
+
+    label: int
+    with_next: bool = False  # at the same moment as the next beat, so that their calls can share a batch
+
+
+Beat = Arrive | End
+
+
+class Director(VirtualTime):
+    """An execution with a client's request in it lasts until the director ends it."""
+
+    most_calls = 50_000
+
+    def __init__(self, system: System, behaviour: Behaviour) -> None:
+        super().__init__(Scheduler(system, behaviour))
+        self.system = system
+        self.behaviour = behaviour
+        delays = (config.batching.delay_us for config in system.models.values() if config.batching)
+        self.beat_ms = SPACING_MS + 2 * -(-max(delays, default=0) // 1_000)
+        self.beats: list[Beat] = []
+        self.requests: dict[int, Request] = {}
+        self.labels: dict[str, int] = {}
+        self.held: dict[int, tuple[Thread, int]] = {}  # each running request's thread and start
+
+    def started(self, thread: Thread, requests: list[Inference]) -> None:
+        labels = [self.labels[request.id] for request in requests if request.caller is None]
+        self.held |= dict.fromkeys(labels, (thread, self.context.now))
+        self.computed_at[thread] = inf if labels else self.context.now
+
+    def arrive(self, model: str, batch: int | None = None) -> None:
+        """By default it sends a full batch, which leaves the batcher at once and alone."""
+        config = self.system.models[model]
+        full = max(1, config.max_batch_size) if config.batching else 1
+        self.play([Arrive(len(self.beats), model, batch or full)])
+
+    def play(self, beats: Iterable[Beat]) -> None:
+        for beat in beats:
+            if isinstance(beat, Arrive):
+                request = Request(f"r{len(self.requests) + 1}", self._now_ms, beat.model, beat.batch, SPACING_MS)
+                self.requests[beat.label], self.labels[request.id] = request, beat.label
+                self.scheduler.send(request)
+                self.settle()
+            elif beat.label in self.held:
+                self._end(self.held[beat.label][0])
+            else:
+                continue
+            self.beats.append(beat)
+            if not (isinstance(beat, End) and beat.with_next):
+                self.run_until(self.context.now + self.beat_ms * MS)
+
+    def hangs(self) -> bool:
+        """Ends every execution, oldest first, and tells whether a request is left with no answer."""
+        while self.held or any(time < inf for time in self.alarm_of.values()):
+            if self.held:
+                self.play([End(next(iter(self.held)))])
+            else:
+                self.run_until(int(min(self.alarm_of.values())) + SPACING_MS * MS)
+        return bool(self.context.unanswered)
+
+    def scenario(self, about: str) -> Scenario:
+        return Scenario(self.system, tuple(self.requests.values()), self._now_ms + 1_000, about, self.behaviour)
+
+    @property
+    def _now_ms(self) -> float:
+        return round(self.context.now / MS)
+
+    def _end(self, thread: Thread) -> None:
+        for label in [label for label, (holder, _) in self.held.items() if holder is thread]:
+            run_ms = round((self.context.now - self.held.pop(label)[1]) / MS)
+            self.requests[label] = replace(self.requests[label], run_ms=run_ms)
+        self.computed_at[thread] = self.context.now
+        self.set_alarm(thread, self.context.now + EXECUTION_LATENESS)

@@ -1,0 +1,133 @@
+"""Drives the scheduler with no clock of its own: any thread may be late, and an execution may end at any time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from stallproof.impl.context import MS, US, Inference, Observer, Part, Thread
+from stallproof.impl.locks import LockLog
+from stallproof.impl.scheduler import Scheduler
+from stallproof.spec.inputs.scenario import CLIENT, Action, Request, Scenario, ScheduledStep
+from stallproof.spec.properties import Situation
+from stallproof.spec.triton.allocator import Allocator
+from stallproof.spec.triton.behaviour import Behaviour
+from stallproof.spec.triton.config import System
+
+# Longer than the batcher's longest sleep, so that one tick ends every sleep.
+TICK_US = 501_000
+UNFINISHED_RUN_MS = 100
+
+
+class Send(NamedTuple):
+    model: str
+    batch: int = 1
+    priority: int = 0
+    timeout_us: int = 0
+    shape: int = 0
+    instance: int | None = None
+
+
+class Tick(NamedTuple):
+    us: int = TICK_US
+
+
+# A thread's name stands for the step that it offers.
+Move = Send | Tick | str
+
+
+@dataclass(frozen=True)
+class Setup:
+    system: System
+    behaviour: Behaviour
+    allocator: Allocator | None = None
+
+
+class Situations(Observer):
+    def __init__(self) -> None:
+        self.seen: set[Situation] = set()
+
+    def met(self, situation: Situation) -> None:
+        self.seen.add(situation)
+
+
+class Driver(Part):
+    def __init__(self, setup: Setup, lock_log: LockLog | None = None) -> None:
+        self.scheduler = Scheduler(setup.system, setup.behaviour, setup.allocator, lock_log)
+        self.context = self.scheduler.context
+        self.context.observer = self.situations = Situations()
+        self.threads = {thread.name: thread for thread in self.scheduler.threads()}
+        self.sent = 0
+
+    def can(self, move: Move) -> bool:
+        return not isinstance(move, str) or (move in self.threads and self.threads[move].offer() is not None)
+
+    def apply(self, move: Move) -> None:
+        if isinstance(move, str):
+            self.threads[move].step()
+        elif isinstance(move, Tick):
+            self.context.now += move.us * US
+        else:
+            self.scheduler.send(self.request_for(move))
+            self.sent += 1
+
+    def request_for(self, send: Send) -> Request:
+        return Request(f"r{self.sent + 1}", self.context.now / MS, send.model, send.batch, 0, *send[2:])
+
+    def useful_threads(self) -> list[str]:
+        """The threads with a step to offer, but for a batcher that would only wake to sleep again."""
+        idle = [model.batcher for model in self.scheduler.models.values() if model.batcher and model.batcher.asleep]
+        pointless = [batcher for batcher in idle if not batcher.timer_matters]
+        return [name for name, thread in self.threads.items() if thread.offer() and thread not in pointless]
+
+    @property
+    def stuck(self) -> bool:
+        """Whether requests are unanswered, and neither a thread nor the passing of time can change that."""
+        batchers = (model.batcher for model in self.scheduler.models.values())
+        timers = any(batcher and batcher.asleep and batcher.timer_matters for batcher in batchers)
+        return bool(self.context.unanswered) and not timers and not self.useful_threads()
+
+
+class _Transcript(Situations):
+    def __init__(self, driver: Driver) -> None:
+        super().__init__()
+        self.context = driver.context
+        self.grants: list[str] = []
+        self.running: dict[Thread, tuple[int, list[Inference]]] = {}
+        self.run_ms: dict[str, float] = {}
+
+    def granted(self, instance: str) -> None:
+        self.grants.append(instance)
+
+    def started(self, thread: Thread, requests: list[Inference]) -> None:
+        self.running[thread] = self.context.now, list(requests)
+
+    def stops_computing(self, thread: Thread) -> None:
+        start, requests = self.running.pop(thread, (0, []))
+        self.run_ms |= {request.id: (self.context.now - start) / MS for request in requests}
+
+
+def scenario_of(setup: Setup, moves: Iterable[Move], about: str, loop: Sequence[Move] = ()) -> Scenario:
+    """The scenario whose schedule is these moves, and then `loop` for ever."""
+    driver = Driver(setup)
+    driver.context.observer = transcript = _Transcript(driver)
+    requests, schedule = [], []
+    for move in (*moves, *loop):
+        at_ms = driver.context.now / MS
+        thread, action = (move, driver.threads[move].offer()) if isinstance(move, str) else (CLIENT, Action.SEND)
+        if isinstance(move, Send):
+            requests.append(driver.request_for(move))
+        elif action in (Action.CALL, Action.FINISH):
+            transcript.stops_computing(driver.threads[thread])
+        transcript.grants = []
+        driver.apply(move)
+        if action and not isinstance(move, Tick):
+            schedule.append(ScheduledStep(at_ms, thread, action, tuple(transcript.grants) if setup.allocator else None))
+    return Scenario(
+        setup.system,
+        tuple(replace(each, run_ms=transcript.run_ms.get(each.id, UNFINISHED_RUN_MS)) for each in requests),
+        until_ms=round(driver.context.now / MS) + 2_000,
+        about=about,
+        behaviour=setup.behaviour,
+        schedule=tuple(schedule),
+        loop_from=len(schedule) - sum(not isinstance(move, Tick) for move in loop) if loop else None,
+    )

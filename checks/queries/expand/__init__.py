@@ -1,0 +1,1 @@
+"""Turns a query as written into one over Triton's own metrics."""

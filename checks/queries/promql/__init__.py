@@ -1,0 +1,1 @@
+"""PromQL itself: its syntax and its evaluation."""

@@ -1,0 +1,1 @@
+"""Runs a query on traffic whose true figures are known."""

@@ -1,0 +1,134 @@
+"""The graphs of a deployment, and the parts of it that can be analysed alone."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+import networkx as nx
+
+from stallproof.spec.triton.behaviour import TIMEOUT_SWEEP_SINCE, Behaviour
+from stallproof.spec.triton.config import ModelConfig, Pool, ResourceLimit, System
+
+
+def call_graph(system: System) -> "nx.DiGraph[str]":
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(system.models)
+    graph.add_edges_from((caller, callee) for caller, callees in system.calls.items() for callee in callees)
+    return graph
+
+
+def rejects_calls(config: ModelConfig, behaviour: Behaviour) -> bool:
+    """Whether a call that finds every instance busy is rejected in the end, which frees its caller."""
+    if config.batching is None or behaviour.release < TIMEOUT_SWEEP_SINCE:
+        return False
+    policy = config.batching.policy_of(config.batching.level_of(0))
+    return bool(policy.timeout_us) and not policy.delay_on_timeout
+
+
+def rings(system: System) -> list[list[str]]:
+    """The groups of models that call each other in a ring."""
+    graph = call_graph(system)
+    groups = (sorted(group) for group in nx.strongly_connected_components(graph))
+    return sorted(group for group in groups if len(group) > 1 or graph.has_edge(group[0], group[0]))
+
+
+def demand(system: System) -> Counter[Pool]:
+    """What all instances together need."""
+    needed: Counter[Pool] = Counter()
+    for config in system.models.values():
+        for instance, count in Counter(config.instances).items():
+            needed.update({pool: need * count for pool, need in instance.needs.items()})
+    return needed
+
+
+def contended(system: System) -> dict[Pool, list[str]]:
+    """The pools that can run short, each with the models that draw on it. No other pool ever keeps anyone waiting."""
+    totals = system.totals()
+    users: dict[Pool, list[str]] = {pool: [] for pool, needed in demand(system).items() if needed > totals[pool]}
+    for name, config in system.models.items():
+        for pool in {
+            pool for each in set(config.instances) for pool, need in each.needs.items() if need
+        } & users.keys():
+            users[pool].append(name)
+    return users
+
+
+def knots(system: System) -> list[tuple[list[str], list[str]]]:
+    """The groups in which callers can hold what their callees need, each with the models of one short cycle in it.
+
+    Under greedy allocation only these can hang.
+    """
+    graph: nx.DiGraph[str | Pool] = nx.DiGraph()
+    graph.add_edges_from(call_graph(system).edges)
+    called = {callee for callees in system.calls.values() for callee in callees}
+    for pool, users in contended(system).items():
+        graph.add_edges_from((name, pool) for name in users if name in called)
+        graph.add_edges_from((pool, name) for name in users if system.calls.get(name))
+    found = []
+    for group in nx.strongly_connected_components(graph):
+        pools = sorted((node for node in group if isinstance(node, tuple)), key=repr)
+        if pools and len(group) > 1:
+            paths = nx.single_source_shortest_path(graph, pools[0])
+            ends = (name for name in graph.predecessors(pools[0]) if name in paths)
+            cycle = min((paths[name] for name in ends), key=len, default=[])
+            found.append((sorted(_models(group)), _models(cycle)))
+    return sorted(found)
+
+
+def _models(nodes: Iterable[str | Pool]) -> list[str]:
+    return [node for node in nodes if isinstance(node, str)]
+
+
+def with_callees(system: System, names: Iterable[str]) -> list[str]:
+    found = list(dict.fromkeys(names))
+    known = set(found)
+    for name in found:
+        fresh = [callee for callee in dict.fromkeys(system.calls.get(name, ())) if callee not in known]
+        found += fresh
+        known.update(fresh)
+    return found
+
+
+def without(system: System, names: Collection[str]) -> System:
+    """The rest, once these models and all that call them get no traffic."""
+    if not names:
+        return system
+    callers = call_graph(system).reverse()
+    gone = {name for layer in nx.bfs_layers(callers, list(names)) for name in layer}
+    return part(system, [name for name in system.models if name not in gone], system.totals())
+
+
+def part(system: System, names: Iterable[str], totals: dict[Pool, int]) -> System:
+    """These models and their callees, with pools as large as in the whole deployment."""
+    models = {name: system.models[name] for name in with_callees(system, names)}
+    sliced = System(models, {name: system.calls[name] for name in models if system.calls.get(name)}, system.server)
+    if not system.server.limiter_on or all(totals[pool] == total for pool, total in sliced.totals().items()):
+        return sliced
+    return with_totals(sliced, {pool: totals[pool] for pool in sliced.totals()})
+
+
+def with_totals(system: System, totals: dict[Pool, int]) -> System:
+    """Lists every resource, since listing one makes the rest 0."""
+    by_name: dict[str, dict[int | None, int]] = {}
+    for (name, device), total in totals.items():
+        by_name.setdefault(name, {})[device] = total
+    limits: list[ResourceLimit] = []
+    for name, devices in sorted(by_name.items()):
+        if len(set(devices.values())) == 1:
+            limits.append(ResourceLimit(name, max(devices.values())))
+        else:
+            limits += (ResourceLimit(name, total, device) for device, total in devices.items())
+    return replace(system, server=replace(system.server, limits=tuple(limits)))
+
+
+def on_cpu(system: System) -> System:
+    """The same scheduling on CPU instances, where there is such a thing, so that any machine can replay it."""
+    configs = system.models.values()
+    off_first_device = any(device for _, device in system.totals()) and system.server.limiter_on
+    if off_first_device or any(config.device_blocking for config in configs):
+        return system
+    models = {
+        name: replace(config, instances=tuple(replace(each, gpu=None) for each in config.instances))
+        for name, config in system.models.items()
+    }
+    return replace(system, models=models)

@@ -1,0 +1,1 @@
+"""The blocks that a report is made of, and their wording."""

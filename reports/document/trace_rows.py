@@ -1,0 +1,166 @@
+"""Cuts a run's trace down to the rows that explain its violation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from stallproof.reports.document.blocks import Cell, Table, Tone, Trace
+from stallproof.reports.document.words import counted, listed, moment
+from stallproof.spec.inputs.scenario import Action
+from stallproof.spec.results.run import Run, TraceStep, Violation
+
+COUNT_PROPERTIES = ("consumer-count", "no-lost-wakeup")
+HANG = "deadlock-freedom"
+MOST_ROWS = 14
+MOST_STAGED = 3
+MARK = ">"
+LOOP = "|"
+
+
+@dataclass(frozen=True)
+class Row:
+    """Steps that one thread took with no other thread's in between, bar routine ones."""
+
+    indices: tuple[int, ...]
+    text: str
+    last: TraceStep
+
+    @property
+    def numbers(self) -> str:
+        first, last = self.indices[0] + 1, self.indices[-1] + 1
+        return str(first) if first == last else f"{first}-{last}"
+
+
+@dataclass(frozen=True)
+class Gap:
+    steps: int
+
+    @property
+    def text(self) -> str:
+        return f"({counted(self.steps, 'more step')})"
+
+
+class Story:
+    def __init__(self, trace: Trace) -> None:
+        run = self.run = trace.run
+        self.violation = _violation(run, trace.property)
+        self.marked = self.violation.step if self.violation and 0 <= self.violation.step < len(run.trace) else None
+        self.waits = run.waits if trace.property in (None, HANG) else ()
+        self.loop_from = run.scenario.loop_from
+        told = self.violation and self.violation.property
+        staged = any(step.staged for step in run.trace)
+        hung_by_count = told == HANG and not staged and run.violation("consumer-count") is not None
+        self.shows_count = told in COUNT_PROPERTIES or hung_by_count
+        self.shows_heap = staged and not self.shows_count
+
+    def in_loop(self, index: int) -> bool:
+        return self.loop_from is not None and self.loop_from <= index < len(self.run.scenario.schedule)
+
+    def telling(self) -> list[int]:
+        """The indices of the steps that are not routine. A lasso is told for one lap."""
+        end = None if self.loop_from is None else max(len(self.run.scenario.schedule), (self.marked or 0) + 1)
+        return [index for index, step in enumerate(self.run.trace[:end]) if not step.routine or index == self.marked]
+
+    def rows(self, most: int = MOST_ROWS) -> list[Row | Gap]:
+        if self.violation and self.marked is None:
+            return []  # the recorded steps end before it, so they explain nothing
+        groups = [[index] for index in self.telling()]
+        if len(groups) > most:
+            groups = self._joined([index for (index,) in groups])
+        kept = self._kept(groups, most)
+        rows: list[Row | Gap] = []
+        told = -1
+        for position, group in enumerate(groups):
+            if position in kept:
+                if position and position - 1 not in kept:
+                    rows.append(Gap(group[0] - told - 1))
+                rows.append(self.row(group))
+                told = group[-1]
+        if self.run.steps > len(self.run.trace) or (groups and len(groups) - 1 not in kept):
+            rows.append(Gap(self.run.steps - told - 1))
+        return rows
+
+    def row(self, indices: Sequence[int]) -> Row:
+        steps = [self.run.trace[index] for index in indices]
+        texts = [step.text for step in steps]
+        if len(steps) > 2 and all((step.action, step.model) == (Action.SEND, steps[0].model) for step in steps):
+            texts = [f"{texts[0]}, then {len(steps) - 1:,} more"]
+        elif len(steps) > 4:
+            texts = [*texts[:2], Gap(len(steps) - 3).text, texts[-1]]
+        return Row(tuple(indices), "; ".join(texts), steps[-1])
+
+    def table(self, rows: Sequence[Row | Gap]) -> Table:
+        headers = ["", "step", "ms", "thread", "action"]
+        headers += ["idle", "count"] if self.shows_count else ["staged"] if self.shows_heap else []
+        cells = [self._cells(row, above) for above, row in pairwise([Gap(0), *rows])]
+        cells = [row + [Cell("")] * (len(headers) - len(row)) for row in cells]
+        return Table(headers, cells, frozenset({1, 2, 5, 6} if self.shows_count else {1, 2}))
+
+    def _cells(self, row: Row | Gap, above: Row | Gap) -> list[Cell]:
+        if isinstance(row, Gap):
+            return [*[Cell("")] * 4, Cell(row.text, Tone.QUIET)]
+        step, marked = row.last, self.marked in row.indices
+        tone = Tone.BAD if marked else Tone.PLAIN
+        margin = LOOP * self.in_loop(row.indices[0]) + MARK * marked
+        cells = [Cell(text, tone) for text in (margin, row.numbers, moment(step.at_ms), step.thread, row.text)]
+        if self.shows_count:
+            cells += [Cell(str(step.idle), tone), Cell(str(step.count), Tone.BAD if step.count != step.idle else tone)]
+        elif self.shows_heap:
+            same = isinstance(above, Row) and above.last.staged == step.staged and len(step.staged) > 1 and not marked
+            cells.append(Cell("(same)", Tone.QUIET) if same else Cell(staged_text(step), tone))
+        return cells
+
+    def verdict(self) -> str | None:
+        """What the marked step broke."""
+        if self.violation is None:
+            return None
+        if self.marked is not None:
+            return f"After step {self.marked + 1}: {self.violation.message}"
+        recorded = counted(len(self.run.trace), "recorded step")
+        return f"At {moment(self.violation.at_ms)} ms, past the {recorded}: {self.violation.message}"
+
+    def loop_note(self) -> str | None:
+        if self.loop_from is None:
+            return None
+        return f"Steps {self.loop_from + 1} to {len(self.run.scenario.schedule)} repeat for ever."
+
+    def _joined(self, indices: list[int]) -> list[list[int]]:
+        groups: list[list[int]] = []
+        for index in indices:
+            if groups and self._continues(groups[-1][-1], index):
+                groups[-1].append(index)
+            else:
+                groups.append([index])
+        return groups
+
+    def _continues(self, earlier: int, later: int) -> bool:
+        return (
+            self.run.trace[earlier].thread == self.run.trace[later].thread
+            and self.marked not in (earlier, later)
+            and self.in_loop(earlier) == self.in_loop(later)
+        )
+
+    def _kept(self, groups: list[list[int]], most: int) -> set[int]:
+        """The opening, the steps that lead up to the violation, and the ending."""
+        last = len(groups) - 1
+        if last <= most:
+            return set(range(last + 1))
+        focus = next((position for position, group in enumerate(groups) if self.marked in group), None)
+        if focus is None:
+            return set(range(most))
+        kept = {0, 1, 2, focus, last - 1, last}
+        if self.loop_from is not None:
+            kept.update([position for position, group in enumerate(groups) if self.in_loop(group[0])][: 2 * most])
+        for position in (*range(focus, 0, -1), *range(focus, last)):
+            if len(kept) >= most:
+                break
+            kept.add(position)
+        return kept
+
+
+def staged_text(step: TraceStep) -> str:
+    return listed(step.staged, MOST_STAGED) if len(step.staged) > MOST_STAGED + 1 else ", ".join(step.staged)
+
+
+def _violation(run: Run, property_id: str | None) -> Violation | None:
+    return run.violation(property_id or HANG) or next(iter(run.violations), None)

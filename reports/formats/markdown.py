@@ -1,0 +1,121 @@
+"""GitHub-flavoured Markdown, short enough for a comment on a pull request."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from stallproof.reports.document.blocks import (
+    Block,
+    Bullets,
+    Cell,
+    Code,
+    Outline,
+    Paragraph,
+    Room,
+    Section,
+    Table,
+    Tone,
+    Trace,
+)
+from stallproof.reports.document.trace_rows import Story
+from stallproof.reports.document.wait_order import wait_graph
+from stallproof.reports.document.words import code_spans, visible, visible_lines
+from stallproof.reports.formats.mermaid import sequence_diagram
+from stallproof.reports.views.kinds import Report
+from stallproof.reports.views.outline import outline
+
+COMMENT_LIMIT = 65_000  # GitHub refuses a comment of more than 65,536 characters
+ROOMS = (Room(20, 30, 40, traces=5), Room(8, 10, 20), Room(1, 2, 10))
+MARKUP = re.compile(r"[\\`*\[\]<|~&$#]|(?<!-)>|(?<![^\W_])_|_(?![^\W_])")
+# GitHub makes mentions and links of these even where they are escaped. A word joiner stops it, and does not show.
+LINK_START = re.compile(r"@(?=\w)|:(?=//)|(?<=www)(?=\.)|#(?=[0-9])")
+LIST_START = re.compile(r"^([0-9]*)((?<![0-9])[-+=]|(?<=[0-9])[.)](?= |$))")
+
+
+def render(report: Report) -> str:
+    for room in ROOMS:
+        text = outline_markdown(outline(report, room), depth=2)
+        if len(text) <= COMMENT_LIMIT:
+            break
+    return text
+
+
+def outline_markdown(told: Outline, depth: int) -> str:
+    parts = [f"{'#' * depth} {escaped(told.title)}"]
+    if told.result:
+        parts.append(f"**{escaped(told.result.text)}**")
+    parts += _blocks(told.blocks, depth + 1)
+    if told.next_steps:
+        parts += _block(Section("Next", [Bullets(told.next_steps)]), depth + 1)
+    return "\n\n".join(parts) + "\n"
+
+
+def escaped(text: str) -> str:
+    return _unlinked(visible(text).strip())
+
+
+def _unlinked(text: str) -> str:
+    return LINK_START.sub(r"\g<0>&NoBreak;", MARKUP.sub(r"\\\g<0>", text))
+
+
+def inline(text: str) -> str:
+    """Backticked spans stay code. All else is text."""
+    spans = code_spans(visible(text).strip())
+    return LIST_START.sub(r"\1\\\2", "".join(f"`{part}`" if is_code else _unlinked(part) for part, is_code in spans))
+
+
+def _code(text: str) -> str:
+    fence = _fence(text, 1)
+    return f"{fence} {visible(text)} {fence}" if "`" in text else f"`{visible(text)}`"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _blocks(blocks: Iterable[Block], depth: int) -> Iterator[str]:
+    for block in blocks:
+        yield from _block(block, depth)
+
+
+def _block(block: Block, depth: int) -> Iterator[str]:
+    match block:
+        case Paragraph(text, label):
+            yield f"**{escaped(label)}:** {inline(text)}".rstrip() if label else inline(text)
+        case Code(text):
+            yield f"{_fence(text, 3)}\n{visible_lines(text)}\n{_fence(text, 3)}"
+        case Bullets(items):
+            yield "\n".join(f"- {inline(item)}" for item in items)
+        case Table() if block.rows:
+            yield _table(block)
+        case Trace():
+            yield from _trace(Story(block), depth)
+        case Section(title, blocks, _, place):
+            yield f"{'#' * min(depth, 6)} {escaped(title)}" + (f" {_code(place)}" if place else "")
+            yield from _blocks(blocks, depth + 1)
+
+
+def _table(table: Table) -> str:
+    columns = table.filled_columns()
+    rows = [
+        [escaped(table.headers[column]) for column in columns],
+        ["--:" if column in table.numeric else "---" for column in columns],
+        *([_cell(row[column]) for column in columns] for row in table.rows),
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _cell(cell: Cell) -> str:
+    text = escaped(cell.text)
+    return f"**{text}**" if cell.tone is Tone.BAD and text else text
+
+
+def _trace(story: Story, depth: int) -> Iterator[str]:
+    rows = story.rows()
+    if diagram := sequence_diagram(story, rows):
+        yield f"```mermaid\n{diagram}\n```"
+    yield from map(inline, filter(None, (story.loop_note(), story.verdict())))
+    if story.waits:
+        graph = wait_graph(story.waits)
+        yield from _blocks([Paragraph(graph.title), Bullets(graph.lines())], depth)
+    if rows:
+        yield f"<details><summary>The steps as a table</summary>\n\n{_table(story.table(rows))}\n\n</details>"

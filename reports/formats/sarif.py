@@ -1,0 +1,143 @@
+"""SARIF 2.1.0, for code-scanning services."""
+
+import hashlib
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import quote
+
+from stallproof.reports.document.blocks import Trace
+from stallproof.reports.document.trace_rows import Row, Story
+from stallproof.reports.document.wait_order import wait_graph
+from stallproof.reports.document.words import visible, visible_lines
+from stallproof.reports.formats.json import FORMAT_VERSION, dumps
+from stallproof.reports.formats.text.terminal import blocks_text
+from stallproof.reports.views.cases import Case, Status, suite
+from stallproof.reports.views.kinds import Report
+from stallproof.spec.catalogue.index import ENTRIES
+from stallproof.spec.results.findings import CheckReport
+
+Json = dict[str, Any]
+
+SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+KINDS = {
+    Status.HOLDS: "pass",
+    Status.FAULT: "fail",
+    Status.UNDECIDED: "open",
+    Status.NOT_MODELLED: "notApplicable",
+    Status.REMARK: "informational",
+}
+
+
+def render(report: Report) -> str:
+    judged = suite(report)
+    cases, notes = list(judged.cases), []
+    if isinstance(report, CheckReport):
+        # Code scanning opens an alert for each result, whatever its kind, so only what needs action is one.
+        cases = [case for case in judged.cases if case.status in (Status.FAULT, Status.UNDECIDED)]
+        notes = [case for case in judged.cases if case.status is Status.NOT_MODELLED]
+    rule_ids = list(dict.fromkeys(case.id for case in cases))
+    notifications = [
+        *({"level": "warning", "message": _message(warning)} for warning in judged.warnings),
+        *({"level": "note", "message": _message(f"Not modelled: {n.name}: {n.message}")} for n in notes),
+    ]
+    run = {
+        "tool": {"driver": _driver(rule_ids)},
+        "invocations": [
+            {"executionSuccessful": True, "exitCode": report.exit_code, "toolExecutionNotifications": notifications}
+        ],
+        "results": [_result(case, mark) for case, mark in zip(cases, _fingerprints(cases), strict=True)],
+        "properties": {"format_version": FORMAT_VERSION, "command": judged.command, "assumed": visible(judged.assumed)},
+    }
+    return dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
+
+
+def _driver(rule_ids: Sequence[str]) -> Json:
+    driver: Json = {"name": "stallproof"}
+    with suppress(PackageNotFoundError):  # a checkout that is run in place has no version
+        driver["version"] = version("stallproof")
+    return driver | {"rules": [_rule(rule_id) for rule_id in rule_ids]}
+
+
+def _message(text: str) -> Json:
+    """SARIF reads `[text](target)` as a link, unless its brackets are escaped."""
+    shown = visible_lines(text)
+    return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", shown) if "](" in shown else shown}
+
+
+def _rule(rule_id: str) -> Json:
+    if (entry := ENTRIES.get(rule_id)) is None:
+        return {"id": rule_id}
+    return {
+        "id": rule_id,
+        "shortDescription": {"text": entry.summary},
+        "fullDescription": {"text": entry.cause},
+        "help": {"text": f"Cause: {entry.cause}\n\nSymptom: {entry.symptom}\n\nCure: {entry.cure}"},
+        "defaultConfiguration": {"level": (entry.level or "error")},
+    }
+
+
+def _fingerprints(cases: Sequence[Case]) -> Iterator[str]:
+    """They hold no line number, so an alert outlives an edit above it."""
+    seen: Counter[str] = Counter()
+    for case in cases:
+        digest = hashlib.sha256(ascii((case.id, case.name, case.file, case.models, case.subject)).encode()).hexdigest()
+        seen[digest] += 1
+        yield f"{digest[:32]}:{seen[digest]}"
+
+
+def _result(case: Case, fingerprint: str) -> Json:
+    stories = [Story(block) for block in case.evidence if isinstance(block, Trace)]
+    parts = [
+        case.message,
+        blocks_text([block for block in case.evidence if not isinstance(block, Trace)]).rstrip(),
+        *(line for story in stories for line in wait_graph(story.waits).lines()),
+        case.fix and f"{'To settle' if case.status is Status.UNDECIDED else 'Fix'}: {case.fix}",
+    ]
+    result: Json = {
+        "ruleId": case.id,
+        "kind": KINDS[case.status],
+        "level": case.level.value if case.status is Status.FAULT else "none",
+        "message": _message("\n".join(filter(None, parts))),
+        "locations": [_place(case) | {"logicalLocations": _names(case)}],
+        "partialFingerprints": {"stallproof/v1": fingerprint},
+    }
+    if flows := [steps for story in stories if (steps := list(_flow(story, case)))]:
+        result["codeFlows"] = [{"threadFlows": [{"locations": steps}]} for steps in flows]
+    if case.suppressed is not None:
+        result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": visible(case.suppressed)}]
+    return result
+
+
+def _names(case: Case) -> list[Json]:
+    return [{"name": name} for name in dict.fromkeys(map(visible, case.models or [case.name]))]
+
+
+def _place(case: Case) -> Json:
+    if not case.file:
+        return {}
+    region = {"region": {"startLine": case.line}} if case.line else {}
+    return {"physicalLocation": {"artifactLocation": {"uri": _uri(case.file)}, **region}}
+
+
+def _uri(file: str) -> str:
+    path = PurePath(file)
+    try:
+        return path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+    except UnicodeEncodeError:
+        return quote(visible(path.as_posix()))
+
+
+def _flow(story: Story, case: Case) -> Iterator[Json]:
+    for row in story.rows():
+        text = f"{row.last.thread}: {row.text}" if isinstance(row, Row) else row.text
+        marked = isinstance(row, Row) and story.marked in row.indices
+        if story.shows_count and isinstance(row, Row):
+            text += f" (idle {row.last.idle}, count {row.last.count})"
+        location = _place(case) | {"message": _message(visible(text))}
+        yield {"location": location, "importance": "essential" if marked else "important"}

@@ -1,0 +1,124 @@
+"""Shows an outline as lines of a terminal."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from rich.cells import cell_len
+
+from stallproof.reports.document.blocks import (
+    Block,
+    Bullets,
+    Code,
+    Outline,
+    Paragraph,
+    Room,
+    Section,
+    Table,
+    Tone,
+    Trace,
+)
+from stallproof.reports.document.trace_rows import LOOP, MARK, Story
+from stallproof.reports.document.wait_order import wait_graph
+from stallproof.reports.document.words import visible
+from stallproof.reports.formats.text.layout import STYLES, Line, table_lines, with_short_names, wrapped
+from stallproof.reports.views.kinds import Report
+from stallproof.reports.views.outline import outline
+from stallproof.spec.results.findings import CheckReport
+
+TWO_SCREENS = 96
+TALLEST_TRACE = 22
+ROOMS = (
+    Room(12, 10, 30, traces=3),
+    Room(12, 10, 30, traces=1),
+    Room(12, 10, 30),
+    Room(6, 5, 30),
+    Room(4, 3, 30),
+    Room(2, 2, 30),
+    Room(1, 1, 30),
+)
+INDENT = "  "
+NEXT = "Next: "
+PASSAGE_WIDTH = 100
+
+
+def report_lines(report: Report, width: int, more_steps: Sequence[str] = ()) -> list[Line]:
+    """A `check` report is told ever more briefly, until it fits two screens."""
+    for room in ROOMS if isinstance(report, CheckReport) else ROOMS[:1]:
+        told = outline(report, room)
+        lines = outline_lines(replace(told, next_steps=[*told.next_steps, *more_steps]), width)
+        if len(lines) <= TWO_SCREENS:
+            break
+    return lines
+
+
+def outline_lines(told: Outline, width: int) -> list[Line]:
+    lines: list[Line] = []
+    for block in told.blocks:
+        if isinstance(block, Section) and lines:
+            lines.append([])
+        lines += _block(block, width)
+    if told.result or told.next_steps:
+        lines.append([])
+    if told.result:
+        lines += ([(text, f"bold {STYLES[told.result.tone]}")] for text in wrapped(told.result.text, width))
+    for position, step in enumerate(told.next_steps):
+        lines += _hanging(" " * len(NEXT) if position else NEXT, step, width, Tone.PLAIN, " " * len(NEXT) + INDENT)
+    return lines
+
+
+def plain(lines: Sequence[Line]) -> str:
+    return "".join("".join(text for text, _ in line).rstrip() + "\n" for line in lines)
+
+
+def blocks_text(blocks: Sequence[Block]) -> str:
+    """For formats that carry a passage of plain text."""
+    return plain([line for block in blocks for line in _block(block, PASSAGE_WIDTH)])
+
+
+def _block(block: Block, width: int) -> Iterator[Line]:
+    match block:
+        case Paragraph(text, label, tone, continues):
+            lead = f"{visible(label)}: " if label else ""
+            yield from _hanging(lead, text, width, tone, INDENT if label or continues else "")
+        case Code(text):
+            yield from ([(2 * INDENT + visible(line), "cyan")] for line in text.split("\n"))
+        case Bullets(items):
+            for item in items:
+                yield from _hanging("- ", item, width, Tone.PLAIN, INDENT)
+        case Table():
+            yield from table_lines(block, width)
+        case Trace():
+            yield from _trace(Story(block), width)
+        case Section():
+            yield from _section(block, width)
+
+
+def _hanging(lead: str, text: str, width: int, tone: Tone, indent: str) -> Iterator[Line]:
+    first, *rest = wrapped(text, width - len(indent), width - cell_len(lead))
+    yield [(lead, f"bold {STYLES[tone]}"), (first, STYLES[tone])]
+    yield from ([(indent + line, STYLES[tone])] for line in rest)
+
+
+def _section(section: Section, width: int) -> Iterator[Line]:
+    *earlier, last = wrapped(section.title, width)
+    style = f"bold {STYLES[section.tone]}"
+    yield from ([(text, style)] for text in earlier)
+    yield [(last, style), (f" {visible(section.place)}", "bold")]
+    for block in section.blocks:
+        yield from ([(INDENT, ""), *line] for line in _block(block, width - len(INDENT)))
+
+
+def _trace(story: Story, width: int) -> Iterator[Line]:
+    for most in (20, 14, 12, 10, 8):
+        steps = with_short_names(story.table(story.rows(most)), story.run.scenario.system.models, width // 4)
+        lines = list(table_lines(steps, width))
+        if len(lines) <= TALLEST_TRACE:
+            break
+    yield from lines
+    if note := story.loop_note():
+        yield from _hanging(f"{LOOP} ", note, width, Tone.WARN, INDENT)
+    if verdict := story.verdict():
+        yield from _hanging(f"{MARK} ", verdict, width, Tone.BAD, INDENT)
+    if story.waits:
+        graph = wait_graph(story.waits)
+        yield from _section(Section(graph.title, [Bullets(graph.lines())]), width)

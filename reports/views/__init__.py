@@ -1,0 +1,1 @@
+"""Turns each command's result into a document."""

@@ -1,0 +1,1 @@
+"""What `stallproof explain` and the rule pages say."""

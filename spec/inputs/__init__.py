@@ -1,0 +1,1 @@
+"""The records that readers make from users' files."""

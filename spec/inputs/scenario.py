@@ -1,0 +1,141 @@
+"""A scenario: a system, timed traffic, and optionally the order of the threads' steps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Any
+
+from stallproof.spec.triton.behaviour import NEWEST_KNOWN, RELEASED, Behaviour
+from stallproof.spec.triton.config import Instance, System
+from stallproof.spec.triton.config_text import config_text
+
+FORMAT_VERSION = 1
+CLIENT = "client"
+
+
+class Action(StrEnum):
+    """The names of the threads' steps. Saved files hold them, so they never change."""
+
+    # `client`
+    SEND = "send"
+    RELOAD = "reload"
+    # `MODEL/batcher`
+    CHECK_GATE = "check-gate"
+    SLEEP = "sleep"
+    TIME_OUT = "time-out"
+    CHOOSE = "choose"
+    PUSH = "push"
+    # `MODEL/N`, the thread of the model's instance N
+    TAKE = "take"
+    WAKE_BATCHER = "wake-batcher"
+    CALL = "call"
+    FINISH = "finish"
+    RELEASE = "release"
+    ALLOCATE = "allocate"
+    PARK = "park"
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    TIMEOUT = "timeout"
+    QUEUE_FULL = "queue_full"
+    PENDING = "pending"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    id: str
+    at_ms: float
+    model: str
+    batch: int = 1
+    run_ms: float = 0
+    priority: int = 0
+    timeout_us: int = 0
+    shape: int = 0  # where the model has a variable shape, only equal values share a batch
+    instance: int | None = None  # makes it a payload bound to that instance, past the batcher
+
+
+@dataclass(frozen=True)
+class Reload:
+    """An in-place reload, which can change only a model's instances."""
+
+    at_ms: float
+    model: str
+    instances: tuple[Instance, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduledStep:
+    """One step of one thread. `send` takes the next request in time order, and `reload` the next reload."""
+
+    at_ms: float
+    thread: str
+    action: Action
+    grants: tuple[str, ...] | None = None  # what a user's allocator granted in this step, so that it need not be loaded
+
+    def to_json(self) -> dict[str, Any]:
+        step = {"at_ms": self.at_ms, "thread": self.thread, "step": self.action.value}
+        return step if self.grants is None else step | {"grants": list(self.grants)}
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    outcome: Outcome
+    start_ms: float | None = None
+    end_ms: float | None = None
+    batch_size: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        timing = {"start_ms": self.start_ms, "end_ms": self.end_ms, "batch_size": self.batch_size}
+        return {"outcome": self.outcome.value} | (timing if self.outcome is Outcome.OK else {})
+
+
+@dataclass(frozen=True)
+class Scenario:
+    system: System
+    requests: tuple[Request, ...]
+    until_ms: float
+    about: str = ""
+    behaviour: Behaviour = RELEASED
+    reloads: tuple[Reload, ...] = ()
+    schedule: tuple[ScheduledStep, ...] = ()
+    loop_from: int | None = None  # a lasso: the schedule repeats for ever from this index
+    observed: Mapping[str, Observation] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        models = self.system.models
+        optional = {
+            "device_blocking": [name for name, model in models.items() if model.device_blocking],
+            "triton_version": self.behaviour.release != NEWEST_KNOWN and str(self.behaviour.release),
+            "patches": list(self.behaviour.patch_names),
+            "reloads": [{"at_ms": r.at_ms, "model": r.model, "config": self._reloaded_text(r)} for r in self.reloads],
+            "schedule": [step.to_json() for step in self.schedule],
+            "observed": {name: seen.to_json() for name, seen in self.observed.items()},
+        }
+        return {
+            "format_version": FORMAT_VERSION,
+            "about": self.about,
+            "server_args": list(self.system.server.args),
+            "models": {name: config_text(model) for name, model in models.items()},
+            "calls": {caller: list(callees) for caller, callees in self.system.calls.items() if callees},
+            "requests": [_request_json(request) for request in self.requests],
+            "until_ms": self.until_ms,
+            **{name: value for name, value in optional.items() if value},
+            **({} if self.loop_from is None else {"loop_from": self.loop_from}),
+        }
+
+    def _reloaded_text(self, reload: Reload) -> str:
+        return config_text(replace(self.system.models[reload.model], instances=reload.instances))
+
+
+def _request_json(request: Request) -> dict[str, Any]:
+    optional = {"priority": request.priority, "timeout_us": request.timeout_us, "shape": request.shape}
+    return {
+        "id": request.id,
+        "at_ms": request.at_ms,
+        "model": request.model,
+        "batch": request.batch,
+        "run_ms": request.run_ms,
+        **{name: value for name, value in optional.items() if value},
+        **({} if request.instance is None else {"instance": request.instance}),
+    }

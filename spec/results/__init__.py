@@ -1,0 +1,1 @@
+"""The records that checks make, and reports show."""

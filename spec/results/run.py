@@ -1,0 +1,93 @@
+"""What the reference scheduler did with a scenario. A scheduler counterexample is such a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario
+
+
+@dataclass(frozen=True, slots=True)
+class TraceStep:
+    """One step, and the state of its model just after it."""
+
+    at_ms: float
+    thread: str
+    action: Action
+    model: str
+    text: str  # what happened, in the user's terms
+    idle: int  # parked threads that no payload has claimed: what the count should be
+    count: int  # the shared queue's consumer count
+    staged: tuple[str, ...]  # the limiter's staged instances, best first
+    routine: bool  # a short trace can leave it out
+
+
+@dataclass(frozen=True, slots=True)
+class Execution:
+    thread: str
+    model: str
+    requests: tuple[str, ...]
+    batch_size: int
+    start_ms: float
+    end_ms: float | None  # None if it had not ended
+
+
+@dataclass(frozen=True, slots=True)
+class RequestLog:
+    """One request's life. Calls between models are requests too."""
+
+    id: str
+    model: str
+    batch: int
+    arrived_ms: float
+    outcome: Outcome
+    start_ms: float | None
+    answered_ms: float | None
+
+
+@dataclass(frozen=True)
+class Violation:
+    property: str
+    message: str
+    at_ms: float
+    step: int  # the index of the step after which it was first seen; the trace may end before it
+
+
+@dataclass(frozen=True)
+class Wait:
+    """An edge of the wait-for graph between instances, named as their threads are."""
+
+    waiter: str
+    holder: str
+    reason: str  # follows the waiter's name: "waits for its call to tokenizer"
+    resource: str | None = None  # set where the waiter is staged and does not fit
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a query would have shown at one moment of a run, beside the truth. None is no sample."""
+
+    at_ms: float
+    reported: float | None
+    true_wait_us: float | None
+    pending: int
+
+
+@dataclass(frozen=True)
+class Run:
+    scenario: Scenario
+    observed: Mapping[str, Observation]
+    violations: tuple[Violation, ...]
+    trace: tuple[TraceStep, ...]  # the first steps only, where `steps` is larger
+    steps: int
+    executions: tuple[Execution, ...]
+    log: tuple[RequestLog, ...]
+    waits: tuple[Wait, ...] = ()  # of a deadlock
+    query: str | None = None
+    readings: tuple[Reading, ...] = ()
+
+    def violation(self, property_id: str) -> Violation | None:
+        return next((found for found in self.violations if found.property == property_id), None)
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.violations else 0

@@ -1,0 +1,1 @@
+"""Triton's own terms: configs, releases, patches and the allocator's types."""

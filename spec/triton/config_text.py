@@ -1,0 +1,61 @@
+"""Writes a ModelConfig as the scheduling part of a `config.pbtxt`."""
+
+from itertools import groupby
+
+from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy
+
+VARIABLE_INPUT = 'input [{ name: "INPUT" data_type: TYPE_FP32 dims: [-1] }]'
+
+
+def quoted(text: str) -> str:
+    plain = (chr(b) if 32 <= b < 127 and b not in b'"\\$' else f"\\{b:03o}" for b in text.encode(errors="replace"))
+    return f'"{"".join(plain)}"'
+
+
+def config_text(config: ModelConfig) -> str:
+    groups = (_group(instance, len(list(alike))) for instance, alike in groupby(config.instances))
+    lines = [f"max_batch_size: {config.max_batch_size}"]
+    if config.variable_shape:
+        lines.append(VARIABLE_INPUT)
+    lines.append(f"instance_group [{', '.join(groups)}]")
+    if config.batching:
+        lines.append(f"dynamic_batching {_batching(config.batching)}")
+    return "\n".join(lines) + "\n"
+
+
+def _block(*fields: object) -> str:
+    """A message of those fields that are set."""
+    return " ".join(["{", *(field for field in fields if field and isinstance(field, str)), "}"])
+
+
+def _group(instance: Instance, count: int) -> str:
+    resources = ", ".join(
+        _block(f"name: {quoted(r.name)}", r.is_global and "global: true", f"count: {r.count}")
+        for r in instance.resources
+    )
+    limiter = _block(resources and f"resources [{resources}]", instance.priority and f"priority: {instance.priority}")
+    return _block(
+        f"count: {count}",
+        "kind: KIND_CPU" if instance.gpu is None else f"kind: KIND_GPU gpus: [{instance.gpu}]",
+        (resources or instance.priority) and f"rate_limiter {limiter}",
+    )
+
+
+def _policy(policy: QueuePolicy) -> str:
+    return _block(
+        policy.delay_on_timeout and "timeout_action: DELAY",
+        policy.timeout_us and f"default_timeout_microseconds: {policy.timeout_us}",
+        policy.allow_override and "allow_timeout_override: true",
+        policy.max_size and f"max_queue_size: {policy.max_size}",
+    )
+
+
+def _batching(batching: Batching) -> str:
+    return _block(
+        batching.preferred_sizes and f"preferred_batch_size: {list(batching.preferred_sizes)}",
+        batching.delay_us and f"max_queue_delay_microseconds: {batching.delay_us}",
+        batching.default_policy != QueuePolicy() and f"default_queue_policy {_policy(batching.default_policy)}",
+        batching.priority_levels and f"priority_levels: {batching.priority_levels}",
+        batching.default_priority and f"default_priority_level: {batching.default_priority}",
+        *(f"priority_queue_policy {{ key: {level} value {_policy(own)} }}" for level, own in batching.level_policies),
+    )

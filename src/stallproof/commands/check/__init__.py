@@ -1,0 +1,1 @@
+"""`stallproof check`: checks a user's deployment."""

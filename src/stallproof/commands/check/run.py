@@ -1,0 +1,174 @@
+"""`stallproof check`: from paths and settings to one report."""
+
+import datetime
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from stallproof.checks.rules.run import Judgement, judge
+from stallproof.checks.rules.undecided import undecided
+from stallproof.checks.rules.words import some
+from stallproof.commands.check.suppression import suppress
+from stallproof.jobs.executor import Executor, InProcess
+from stallproof.readers.discovery import Layout, find_layout
+from stallproof.readers.files import shown
+from stallproof.readers.models.draft import Reading
+from stallproof.readers.models.inventory import once_a_file, summaries
+from stallproof.readers.models.repository import GPUS_TRIED, read_repository
+from stallproof.readers.server_args import parse_server_args
+from stallproof.readers.settings.baseline import read_baseline
+from stallproof.readers.settings.file import load_settings
+from stallproof.spec.errors import MAX_INSTANCES, InputError
+from stallproof.spec.inputs.deployment import Gap, Model, Repository
+from stallproof.spec.inputs.settings import Settings
+from stallproof.spec.results.findings import Assumed, CheckReport, Level
+from stallproof.spec.triton.behaviour import NEWEST_KNOWN, Behaviour, parse_patches, parse_release
+
+
+def settings_for(paths: Sequence[Path], flags: Settings, settings_file: Path | None = None) -> Settings:
+    """The settings file for these paths, under the flags. Flags add to its values and its exclusions."""
+    stored = load_settings(settings_file, paths)
+    # `--set NAME` is the user's last word, also for a model that has its own value in the file.
+    kept = {key: value for key, value in stored.values.items() if key.rpartition(":")[2] not in flags.values}
+    return replace(
+        stored,
+        server_args=stored.server_args if flags.server_args is None else flags.server_args,
+        gpus=stored.gpus if flags.gpus is None else flags.gpus,
+        triton_version=stored.triton_version if flags.triton_version is None else flags.triton_version,
+        values={**kept, **flags.values},
+        rendered=flags.rendered or stored.rendered,
+        exclude=(*stored.exclude, *flags.exclude),
+        patches=flags.patches or stored.patches,
+        fail_on=flags.fail_on or stored.fail_on,
+        baseline=flags.baseline or stored.baseline,
+        report_format=flags.report_format or stored.report_format,
+        output=flags.output or stored.output,
+        save=flags.save or stored.save,
+        jobs=flags.jobs or stored.jobs,
+    )
+
+
+def accepted(report: CheckReport, settings: Settings) -> CheckReport:
+    """Sets aside what the suppressions and the baseline accept."""
+    baseline = read_baseline(Path(settings.baseline)) if settings.baseline else None
+    return suppress(report, settings, baseline, datetime.date.today())
+
+
+def examine(
+    paths: Sequence[Path], settings: Settings, executor: Executor | None = None, outputs: Sequence[Path] = ()
+) -> CheckReport:
+    """Everything that is found, with nothing suppressed. Refuses `outputs` that would replace a model's file."""
+    if settings.gpus is not None and not 0 <= settings.gpus <= MAX_INSTANCES:
+        raise InputError(f"the number of GPUs must be from 0 to {MAX_INSTANCES:,}, not {settings.gpus}")
+    release = NEWEST_KNOWN if settings.triton_version is None else parse_release(settings.triton_version)
+    behaviour = Behaviour(parse_patches(settings.patches), release)
+    reading = Reading(settings, parse_server_args(settings.server_args or ""), release)
+    layout = find_layout(paths, settings.exclude, reading.flags.config_name)
+    _protect_inputs(layout, settings, outputs)
+    repositories = [read_repository(site, reading) for site in layout.sites.values()]
+    _need_one_readable(repositories)
+    judgements = _judged(repositories, behaviour, executor or InProcess())
+    fail_on = settings.fail_on or Level.ERROR
+    report = CheckReport(
+        assumed=_assumed(repositories, reading, behaviour),
+        models=summaries(layout, repositories, paths),
+        findings=once_a_file(finding for each in judgements for finding in each.findings),
+        undecided=once_a_file(undecided((left for each in judgements for left in each.opens), fail_on)),
+        not_modelled=tuple(item for each in judgements for item in each.not_modelled),
+        warnings=(
+            *reading.flags.warnings,
+            *layout.warnings,
+            *_model_warnings(layout, repositories, reading),
+            *_unused(repositories, reading),
+        ),
+        fail_on=fail_on,
+    )
+    if layout.query_files:
+        report = _with_queries(report, layout, repositories)
+    if not (report.models or report.queries or report.findings or report.undecided):
+        advice = "Give a model repository, a model's folder or config.pbtxt, or a chart, rule file or dashboard."
+        places = some(shown(path) for path in paths) if paths else "no path"
+        raise InputError("\n".join([f"no model and no query in {places}. {advice}", *report.warnings[:5]]))
+    gravest_first = sorted(report.findings, key=lambda f: (list(Level).index(f.level), f.file, f.line))
+    return replace(report, findings=tuple(gravest_first), warnings=tuple(dict.fromkeys(report.warnings)))
+
+
+def _protect_inputs(layout: Layout, settings: Settings, outputs: Sequence[Path]) -> None:
+    for output in filter(os.path.exists, outputs):
+        folders = [folder for site in layout.sites.values() for folder in site.folders.values()]
+        inputs = [*layout.named_files, *(folder.config for folder in folders if folder.config)]
+        inputs += [path for path in layout.query_files if path.suffix != ".json"]
+        inputs += [Path(settings.file)] if settings.file else []
+        real = output.resolve()
+        is_code = real.suffix == ".py" and any(real.is_relative_to(folder.path.resolve()) for folder in folders)
+        if is_code or str(real) in map(os.path.realpath, inputs):
+            raise InputError("this is one of the files being checked: write to another", shown(output))
+
+
+def _need_one_readable(repositories: Sequence[Repository]) -> None:
+    models = [repository.models[name] for repository in repositories for name in sorted(repository.checked)]
+    if models and all(model.opaque and model.opaque[0].gap is Gap.UNREADABLE for model in models):
+        raise InputError(models[0].opaque[0].detail, models[0].file)
+
+
+def _judged(repositories: Sequence[Repository], behaviour: Behaviour, executor: Executor) -> list[Judgement]:
+    """A job carries its repository already read, so that a cluster's workers need not see the files."""
+    results = dict(executor.map(partial(judge, behaviour=behaviour), repositories, "Checking repositories"))
+    return [results[index] for index in range(len(repositories))]
+
+
+def _assumed(repositories: Sequence[Repository], reading: Reading, behaviour: Behaviour) -> Assumed:
+    notes = [f"{note}: {some(models)}." for note, models in reading.notes.items()]
+    if behaviour.release > NEWEST_KNOWN:
+        notes.append(f"Release {behaviour.release} schedules as {NEWEST_KNOWN} does, the newest that is known.")
+    tried = {count for repository in repositories for count in repository.gpus}
+    given = GPUS_TRIED if reading.settings.gpus is None else (reading.settings.gpus,)
+    return Assumed(
+        triton_version=str(behaviour.release),
+        server_args=reading.flags.words,
+        rate_limiter=reading.flags.server.limiter_on,
+        gpus=tuple(sorted(tried)) or given,
+        patches=behaviour.patch_names,
+        notes=tuple(notes),
+    )
+
+
+def _model_warnings(layout: Layout, repositories: Sequence[Repository], reading: Reading) -> Iterator[str]:
+    for site, repository in zip(layout.sites.values(), repositories, strict=True):
+        for name in sorted(repository.reached):
+            yield from reading.warnings.get(site.folders[name].path, ())
+
+
+def _unused(repositories: Sequence[Repository], reading: Reading) -> Iterator[str]:
+    """Flags and settings that name nothing, which is most often a slip. A part of a repository cannot show that."""
+    if not repositories or any(len(each.checked) < len(each.models) for each in repositories):
+        return
+    settings, server = reading.settings, reading.flags.server
+    if unused := [key for key in settings.values if key not in reading.used_values]:
+        yield f"No placeholder takes the value set for {some(unused)}."
+    models = {name for repository in repositories for name in repository.models}
+    if strangers := [declared.model for declared in settings.calls if declared.model not in models]:
+        yield f"{settings.file} declares calls for {some(strangers)}, and no such model was checked."
+    needed = {path for each in repositories for model in each.models.values() for path in model.lines}
+    if idle := [limit.name for limit in server.limits if f"resource {limit.name}" not in needed]:
+        yield f"--rate-limit-resource names {some(idle)}, which no instance needs."
+
+
+def _with_queries(report: CheckReport, layout: Layout, repositories: Iterable[Repository]) -> CheckReport:
+    from stallproof.checks.queries.run import check_queries
+    from stallproof.readers.monitoring.discover import read_monitoring
+
+    models: Mapping[str, Model] = {name: model for each in repositories for name, model in each.models.items()}
+    ensembles = sorted(name for name, model in models.items() if model.steps is not None)
+    monitoring = read_monitoring(sorted(layout.query_files.values()), layout.named_files)
+    results = check_queries(monitoring, ensembles, bool(models))
+    return replace(
+        report,
+        assumed=replace(report.assumed, notes=(*report.assumed.notes, *results.notes)),
+        queries=results.queries,
+        findings=(*report.findings, *results.findings),
+        undecided=(*report.undecided, *(item for item in results.undecided if item.level.at_least(report.fail_on))),
+        warnings=(*report.warnings, *results.warnings),
+    )

@@ -1,0 +1,1 @@
+"""`stallproof verify`: checks the reference scheduler's properties."""

@@ -1,0 +1,1 @@
+"""Where work runs: in this process, in a local pool, or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""The configurations that Triton refuses to load."""

@@ -1,0 +1,1 @@
+"""The syntax of config.pbtxt, read as Triton reads it."""

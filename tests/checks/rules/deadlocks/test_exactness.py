@@ -1,0 +1,36 @@
+"""The deadlock rules, held to a brute-force search on random small deployments."""
+
+import random
+
+import pytest
+
+from stallproof.checks.harness.simulator import simulate
+from stallproof.checks.rules.deadlocks.analysis import find_deadlocks
+from stallproof.spec.triton.behaviour import RELEASED, Patch
+from tests.checks.rules.deadlocks.brute_force import can_hang, random_system
+
+DEPLOYMENTS = 150
+REQUESTS = 4
+MOST_STATES = 4_000
+
+
+@pytest.mark.parametrize("greedy", [False, True], ids=["released", "greedy"])
+def test_no_miss_and_no_false_alarm(greedy):
+    behaviour = RELEASED.plus(Patch.GREEDY_ALLOCATION) if greedy else RELEASED
+    rules, undecided = set(), 0
+    for seed in range(DEPLOYMENTS):
+        system = random_system(random.Random(seed))
+        analysis = find_deadlocks(system, behaviour)
+        if not analysis.faults:
+            undecided += bool(analysis.doubts)
+            assert not (any(system.calls.values()) and can_hang(system, greedy, REQUESTS, MOST_STATES)), seed
+        for fault in analysis.faults:
+            rules.add(fault.rule)
+            scenario = fault.counterexample.scenario
+            assert simulate(scenario).violation("deadlock-freedom"), seed
+            if len(scenario.requests) <= REQUESTS:
+                assert can_hang(system, greedy, len(scenario.requests), 10**6), seed
+            if fault.rule != "limiter-deadlock" and len(scenario.requests) <= REQUESTS:
+                assert can_hang(system, True, len(scenario.requests), 10**6), seed
+    assert rules == {"call-cycle", "resource-deadlock"} | (set() if greedy else {"limiter-deadlock"})
+    assert undecided <= DEPLOYMENTS // 50
