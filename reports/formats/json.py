@@ -1,4 +1,4 @@
-"""JSON. Each field is a promise: docs/reports.md lists them."""
+"""JSON. Each field is a promise: docs/reference/reports.md lists them."""
 
 import json
 import math

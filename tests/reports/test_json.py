@@ -59,5 +59,5 @@ def fields(value, key=""):
 def test_each_field_is_in_the_manual(document, make):
     found = document(make())
     assert found["format_version"] == 1
-    spans = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "reports.md").read_text())
+    spans = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "reference" / "reports.md").read_text())
     assert fields(found) <= set(re.findall(r"\w+", " ".join(spans)))

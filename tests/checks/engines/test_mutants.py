@@ -55,4 +55,6 @@ def test_the_manual_shows_this_matrix():
 
     rows = [f"| {m.name} | `{m.breaks}` | {' | '.join(cell(m, engine) for engine in Engine)} |" for m in MUTANTS]
     table = "\n".join(rows).replace("  ", " ")
-    assert table in (ROOT / "docs" / "mutants.md").read_text(), f"put this in docs/mutants.md:\n{table}"
+    assert table in (ROOT / "docs" / "internals" / "mutants.md").read_text(), (
+        f"put this in docs/internals/mutants.md:\n{table}"
+    )

@@ -147,7 +147,7 @@ def test_the_workflow_passes_actionlint():
 @pytest.mark.parametrize(("sample", "passes"), [("cases/drift-queue-size", False), ("cases/self-call.fixed", True)])
 def test_the_manuals_pytest_example(project, add_models, sample, passes):
     add_models(sample)
-    example = (ROOT / "docs" / "ci.md").read_text().split("```python\n")[1].split("```")[0]
+    example = (ROOT / "docs" / "guide" / "ci.md").read_text().split("```python\n")[1].split("```")[0]
     tests = {"__file__": str(project / "tests" / "test_models.py")}
     exec(example, tests)
     tests["test_it_cannot_deadlock_once_the_limiter_is_on"]()

@@ -83,7 +83,7 @@ def test_every_setting(project, encoding, end):
     ]
 
 
-@pytest.mark.parametrize("page", ["settings.md", "calls.md", "ci.md"])
+@pytest.mark.parametrize("page", ["reference/settings.md", "reference/calls.md", "guide/ci.md"])
 def test_the_manuals_examples_load(project, page):
     examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     assert examples
