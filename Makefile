@@ -18,7 +18,7 @@ lint: .venv-dev/ready
 SCENARIOS ?= 200
 SEED ?= 0
 conformance: .venv-dev/ready
-	.venv-dev/bin/python -m tests.checks.replay.conformance --scenarios $(SCENARIOS) --seed $(SEED)
+	.venv-dev/bin/python -m tools.conformance --scenarios $(SCENARIOS) --seed $(SEED)
 
 bench: .venv/ready
 	.venv/bin/python -m benchmarks.run

@@ -13,7 +13,7 @@ from stallproof.spec.triton.config_text import config_text, quoted
 ORDER_WIDTH = 2  # the numbers that a stand-in reads from a request
 
 
-class Repository:
+class StandInRepository:
     def __init__(self, scenario: Scenario, folder: Path) -> None:
         self.folder = folder
         self._system = scenario.system

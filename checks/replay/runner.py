@@ -10,7 +10,7 @@ from stallproof.checks.replay.installation import Installation
 from stallproof.checks.replay.leak import LeakHunt, merging_model
 from stallproof.checks.replay.server import Server, running_server
 from stallproof.checks.replay.threads import put_last, tell_apart
-from stallproof.checks.replay.timed import MOST_RUNS, Verdict, agreement, disagreement, play
+from stallproof.checks.replay.timed import MOST_RUNS, ReplayVerdict, agreement, disagreement, play
 from stallproof.checks.rules.drift.analysis import find_drift
 from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.properties import CONSUMER_COUNT
@@ -49,17 +49,17 @@ class Replayer:
 
     def _repeat_and_judge(
         self, simulated: Run, unscheduled: Run, recordings: list[Recording], deadline: float
-    ) -> Verdict:
+    ) -> ReplayVerdict:
         """Adds further runs to `recordings`, until one agrees or it is plain that none will."""
         seconds = simulated.scenario.until_ms / 1000
         if recordings[0].cut_short_ms:
-            return Verdict(
+            return ReplayVerdict(
                 None, f"the scenario lasts {seconds:g} s, and the budget ran out after {self.budget_seconds:g}"
             )
         is_race = bool(self._differing(simulated, Recording(dict(unscheduled.observed))))
         hidden = _violated(simulated) - _violated(unscheduled)
         if hidden and not is_race:
-            return Verdict(
+            return ReplayVerdict(
                 None,
                 f"the schedule violates {', '.join(sorted(hidden))}, but the requests fare the same without it, "
                 "so a client cannot tell whether the race was hit",
@@ -68,7 +68,7 @@ class Replayer:
         while self._differing(simulated, recordings[-1]):
             out_of_time = time.monotonic() + seconds > deadline
             if is_race and out_of_time:
-                return Verdict(None, f"the race in the schedule was not hit in {len(recordings)} run(s)")
+                return ReplayVerdict(None, f"the race in the schedule was not hit in {len(recordings)} run(s)")
             if not is_race and (out_of_time or len(recordings) == MOST_RUNS):
                 return disagreement(simulated, recordings, self.tolerance_ms)
             with running_server(self.installation, simulated.scenario) as server:
@@ -85,7 +85,9 @@ class Replayer:
         trial = hunt.run(self.budget_seconds - min(scenario.until_ms / 1000, seconds_kept))
         recording = play(server, simulated, seconds_kept)
         if hunt.too_busy:
-            verdict = Verdict(None, "this machine is too busy to count usable instances", "Run it on a quieter one.")
+            verdict = ReplayVerdict(
+                None, "this machine is too busy to count usable instances", "Run it on a quieter one."
+            )
             return self._report(server, simulated, [recording], verdict)
         return self._report(server, simulated, [recording], _leak_verdict(scenario, trial), trial)
 
@@ -97,7 +99,7 @@ class Replayer:
         server: Server,
         simulated: Run,
         recordings: list[Recording],
-        verdict: Verdict,
+        verdict: ReplayVerdict,
         leak: LeakTrial | None = None,
     ) -> ReplayReport:
         return ReplayReport(
@@ -126,19 +128,19 @@ def _scheduled(scenario: Scenario) -> Run | None:
         return None
 
 
-def _leak_verdict(scenario: Scenario, trial: LeakTrial) -> Verdict:
+def _leak_verdict(scenario: Scenario, trial: LeakTrial) -> ReplayVerdict:
     analysis = find_drift(scenario.system, trial.model, scenario.behaviour)
     can_leak = bool(analysis.faults or analysis.doubts)
     if trial.usable_after < trial.usable_before:
         lost = f"{trial.model} fell from {trial.usable_before} usable instances to {trial.usable_after}"
         if can_leak:
-            return Verdict(True, f"the real server leaked, as the simulation did: {lost}")
-        return Verdict(False, f"{lost} on the real server, though the reference scheduler cannot lose one")
+            return ReplayVerdict(True, f"the real server leaked, as the simulation did: {lost}")
+        return ReplayVerdict(False, f"{lost} on the real server, though the reference scheduler cannot lose one")
     if can_leak:
-        return Verdict(
+        return ReplayVerdict(
             None, f"no instance was lost in {trial.bursts} bursts: the race was not hit, which refutes nothing"
         )
-    return Verdict(
+    return ReplayVerdict(
         None,
         f"no instance was lost in {trial.bursts} bursts, and the reference scheduler loses none here",
         "Bursts can show a leak, never its absence. `stallproof check` on the model decides that.",

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from stallproof.checks.replay import keeper
 from stallproof.checks.replay.installation import Installation
-from stallproof.checks.replay.repository import Repository, every_instance
+from stallproof.checks.replay.repository import StandInRepository, every_instance
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.triton.behaviour import Release, parse_release
@@ -34,7 +34,7 @@ ENVIRONMENT = {
 
 class Server:
     def __init__(self, scenario: Scenario, scratch: Path, keeping: subprocess.Popen[str]) -> None:
-        self.repository = Repository(scenario, scratch / "models")
+        self.repository = StandInRepository(scenario, scratch / "models")
         self.version = ""
         self._scenario = scenario
         self._scratch = scratch

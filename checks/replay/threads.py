@@ -19,7 +19,7 @@ class ThreadTimes(NamedTuple):
     waited_ms: float  # ready to run, with no core to run on
 
 
-class Roles(NamedTuple):
+class ThreadRoles(NamedTuple):
     timed: set[int]  # they wake by themselves, as the batchers do
     silent: set[int]  # neither time nor HTTP wakes them, as with the instances' threads
 
@@ -38,13 +38,13 @@ def ran_since(server: Server, earlier: dict[int, ThreadTimes]) -> set[int]:
     return {thread for thread, times in thread_times(server).items() if times != earlier.get(thread)}
 
 
-def tell_apart(server: Server) -> Roles:
+def tell_apart(server: Server) -> ThreadRoles:
     """Threads have no names, so they are known by what wakes them while the server is at rest."""
     before = thread_times(server)
     time.sleep(BATCHER_SLEEP_MS / 1000 + 0.1)
     timed = ran_since(server, before)
     server.answers()
-    return Roles(timed, {thread for thread, times in before.items() if times.ran_ms} - ran_since(server, before))
+    return ThreadRoles(timed, {thread for thread, times in before.items() if times.ran_ms} - ran_since(server, before))
 
 
 def put_last(threads: Iterable[int]) -> None:

@@ -16,7 +16,7 @@ MOST_LAG = 0.4  # of the tolerance: a run that lagged more says nothing against 
 
 
 @dataclass(frozen=True)
-class Verdict:
+class ReplayVerdict:
     agrees: bool | None
     conclusion: str
     next_step: str = ""
@@ -36,43 +36,43 @@ def unanswered(recording: Recording) -> int:
     return sum(seen.outcome is Outcome.PENDING for seen in recording.observed.values())
 
 
-def agreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: float) -> Verdict:
+def agreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: float) -> ReplayVerdict:
     said = f"the real server did what the simulation did, to within {tolerance_ms:g} ms"
     if len(recordings) > 1:
         said += f", on run {len(recordings)}"
     total, left = len(simulated.observed), unanswered(recordings[-1])
     if left and simulated.violation(DEADLOCK_FREEDOM.id):
-        return Verdict(True, f"{said}. It hung, with {left} of {total} requests never answered")
+        return ReplayVerdict(True, f"{said}. It hung, with {left} of {total} requests never answered")
     if left:
-        return Verdict(True, f"{said}. When watching stopped, {left} of {total} requests had no answer yet")
-    return Verdict(True, f"{said}. Every request was answered")
+        return ReplayVerdict(True, f"{said}. When watching stopped, {left} of {total} requests had no answer yet")
+    return ReplayVerdict(True, f"{said}. Every request was answered")
 
 
-def disagreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: float) -> Verdict:
+def disagreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: float) -> ReplayVerdict:
     """It counts against the model only if it repeats on a quiet machine, and timing could not have caused it."""
     if len(reloads_at_rest(simulated)) < len(simulated.scenario.reloads):
-        return Verdict(
+        return ReplayVerdict(
             None,
             "the outcomes differ, but a reload met requests in the server, and its duration is not modelled",
             "Move the reload to a moment when every earlier request has been answered.",
         )
     if hangs_on_timing(simulated):
-        return Verdict(
+        return ReplayVerdict(
             None,
             "the outcomes differ, but some events are so close that a few milliseconds change the simulation's too",
             "Move the arrivals, ends and timeouts about 100 ms apart.",
         )
     quiet = [recording for recording in recordings if recording.lag_ms <= MOST_LAG * tolerance_ms]
     if len(quiet) < min(2, len(recordings)):
-        return Verdict(
+        return ReplayVerdict(
             None,
             f"the outcomes differ, but this machine ran up to {max(r.lag_ms for r in recordings):.0f} ms late",
             "Run it again on a quiet machine, or with a larger --tolerance.",
         )
     if len(quiet) < 2:
-        return Verdict(None, "the outcomes differ, but the budget left no time to run it again and be sure")
+        return ReplayVerdict(None, "the outcomes differ, but the budget left no time to run it again and be sure")
     if slowness_explains(simulated, quiet[-1].observed, tolerance_ms):
-        return Verdict(
+        return ReplayVerdict(
             None,
             "the outcomes differ, but only as they would if the server added a few milliseconds to each execution",
             "Run it again on a faster machine, or with a larger --tolerance.",
@@ -81,12 +81,12 @@ def disagreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: 
     varies = differing(replace(simulated, observed=quiet[-2].observed), quiet[-1].observed, tolerance_ms)
     if varies or thread_order_explains(simulated, quiet[-1].observed, tolerance_ms):
         how = "its runs differ from each other too" if varies else "a batcher and an instance woke together"
-        return Verdict(
+        return ReplayVerdict(
             None,
             f"the outcomes differ, but the real server's threads raced: {how}",
             "Run it again on a quiet machine.",
         )
-    return Verdict(
+    return ReplayVerdict(
         False,
         f"the real server differs from the simulation on {len(wrong)} of {len(simulated.observed)} requests, "
         f"and did so in each of {len(recordings)} runs",

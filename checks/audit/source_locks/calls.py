@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from tree_sitter import Node
 
 from stallproof.checks.audit.source_locks import library
-from stallproof.checks.audit.source_locks.frame import Frame, excerpt, joined
+from stallproof.checks.audit.source_locks.frame import FunctionReading, excerpt, joined
 from stallproof.checks.audit.source_locks.index import ancestry, descendants
 from stallproof.checks.audit.source_locks.model import (
     GUARDS,
@@ -14,13 +14,13 @@ from stallproof.checks.audit.source_locks.model import (
     NOTHING,
     THIS,
     UNKNOWN,
-    Declared,
-    Function,
-    Record,
+    CppClass,
+    CppFunction,
     Type,
     Value,
+    WrittenType,
 )
-from stallproof.checks.audit.source_locks.program import Context
+from stallproof.checks.audit.source_locks.program import CallContext
 from stallproof.checks.audit.source_locks.syntax import part, path_of, template_arguments
 
 LOCKING_CODE = re.compile(rf"\b(?:{'|'.join(sorted(GUARDS))})\b|(?:\.|->|::)\s*(?:un|try_)?lock\s*\(")
@@ -28,7 +28,7 @@ _CASTS = {"static_cast", "dynamic_cast", "reinterpret_cast", "const_cast"}
 _MAKERS = {"make_unique", "make_shared", "static_pointer_cast", "dynamic_pointer_cast"}
 
 
-def call_value(frame: Frame, node: Node, callee: Value, arguments: Sequence[Value]) -> Value:
+def call_value(frame: FunctionReading, node: Node, callee: Value, arguments: Sequence[Value]) -> Value:
     """A call of a lambda, a `std::function`, a function pointer or an object with `operator()`."""
     if callee.callbacks:
         return frame.call(node, callee.callbacks, callee.identity, arguments)
@@ -38,7 +38,9 @@ def call_value(frame: Frame, node: Node, callee: Value, arguments: Sequence[Valu
     return NOTHING
 
 
-def call_method(frame: Frame, node: Node, receiver: Value, path: tuple[str, ...], arguments: Sequence[Value]) -> Value:
+def call_method(
+    frame: FunctionReading, node: Node, receiver: Value, path: tuple[str, ...], arguments: Sequence[Value]
+) -> Value:
     name = path[-1]
     if record := receiver.type.record:
         for owner in frame.index.scopes_for(path, record) if len(path) > 1 else ancestry(record):
@@ -64,7 +66,7 @@ def call_method(frame: Frame, node: Node, receiver: Value, path: tuple[str, ...]
     return NOTHING if is_untyped or record or receiver.type.arguments else Value(Type("foreign"))
 
 
-def call_name(frame: Frame, node: Node, callee: Node, arguments: Sequence[Value]) -> Value:
+def call_name(frame: FunctionReading, node: Node, callee: Node, arguments: Sequence[Value]) -> Value:
     path = path_of(callee)
     name = path[-1]
     if len(path) == 1 and name in frame.variables:
@@ -92,7 +94,7 @@ def call_name(frame: Frame, node: Node, callee: Node, arguments: Sequence[Value]
     return NOTHING
 
 
-def construct(frame: Frame, node: Node, made: Type, arguments: Sequence[Value]) -> Value:
+def construct(frame: FunctionReading, node: Node, made: Type, arguments: Sequence[Value]) -> Value:
     if made.name in GUARDS:
         return library.make_guard(frame, node, made, arguments)
     if made.name in library.THREADS:
@@ -110,12 +112,12 @@ def construct(frame: Frame, node: Node, made: Type, arguments: Sequence[Value]) 
     return Value(made)
 
 
-def destroy(frame: Frame, node: Node, value: Value) -> None:
+def destroy(frame: FunctionReading, node: Node, value: Value) -> None:
     for record in ancestry(value.type.record) if value.type.record else ():
         frame.call(node, _fitting(frame, record.methods.get(f"~{record.name}", []), ()), value.identity, ())
 
 
-def check_macro(frame: Frame, node: Node, name: str) -> None:
+def check_macro(frame: FunctionReading, node: Node, name: str) -> None:
     """Macros are not expanded, so one that could lock is a gap."""
     body = frame.program.macros[name]
     if LOCKING_CODE.search(body):
@@ -123,12 +125,12 @@ def check_macro(frame: Frame, node: Node, name: str) -> None:
         return
     for called in re.findall(r"(\w+)\s*\(", body):
         functions = frame.index.functions_named.get(called, ())
-        takes = any(frame.program.summary(Context(each), frame.context).takes for each in functions)
+        takes = any(frame.program.summary(CallContext(each), frame.context).takes for each in functions)
         if takes or LOCKING_CODE.search(frame.program.macros.get(called, "")):
             frame.gap(node, f"the macro `{name}` calls `{called}`, which may take a lock")
 
 
-def _leaves_checkout(frame: Frame, node: Node, arguments: Sequence[Value]) -> bool:
+def _leaves_checkout(frame: FunctionReading, node: Node, arguments: Sequence[Value]) -> bool:
     """Notes a lock or a callback that is handed to unknown code."""
     handed = joined(arguments)
     if handed.locks:
@@ -138,14 +140,14 @@ def _leaves_checkout(frame: Frame, node: Node, arguments: Sequence[Value]) -> bo
     return bool(handed.locks or handed.callbacks)
 
 
-def _overriders(record: Record, name: str) -> list[Record]:
+def _overriders(record: CppClass, name: str) -> list[CppClass]:
     if not any(name in each.virtual for each in ancestry(record)):
         return []
     return [each for each in descendants(record) if name in each.methods]
 
 
 def _call_overloads(
-    frame: Frame, node: Node, owners: Sequence[Record], name: str, receiver: str, arguments: Sequence[Value]
+    frame: FunctionReading, node: Node, owners: Sequence[CppClass], name: str, receiver: str, arguments: Sequence[Value]
 ) -> Value:
     targets = [target for owner in owners for target in _fitting(frame, owner.methods[name], arguments)]
     if targets:
@@ -155,7 +157,7 @@ def _call_overloads(
     return Value(frame.index.type_of(declared.returns))
 
 
-def _fitting(frame: Frame, overloads: Sequence[Function], arguments: Sequence[Value]) -> list[Function]:
+def _fitting(frame: FunctionReading, overloads: Sequence[CppFunction], arguments: Sequence[Value]) -> list[CppFunction]:
     """The definitions that these arguments could select. Where the types leave a choice, all of them."""
     given = len(arguments)
     # Default arguments stand in the declaration alone.
@@ -168,17 +170,17 @@ def _fitting(frame: Frame, overloads: Sequence[Function], arguments: Sequence[Va
     return fitting or [each for each in overloads if each.body and _is_variadic(each)]
 
 
-def _required(function: Function) -> int:
+def _required(function: CppFunction) -> int:
     return sum(parameter.type == "parameter_declaration" for parameter in function.parameters)
 
 
-def _is_variadic(function: Function) -> bool:
+def _is_variadic(function: CppFunction) -> bool:
     return any(parameter.type.startswith("variadic") for parameter in function.parameters)
 
 
-def _conflicts(frame: Frame, function: Function, arguments: Sequence[Value]) -> Iterable[bool]:
+def _conflicts(frame: FunctionReading, function: CppFunction, arguments: Sequence[Value]) -> Iterable[bool]:
     for parameter, argument in zip(function.parameters, arguments, strict=False):
-        wanted = frame.index.type_of(Declared(part(parameter, "type"), None, function.scope)).core
+        wanted = frame.index.type_of(WrittenType(part(parameter, "type"), None, function.scope)).core
         given = argument.type.core
         if UNKNOWN not in (wanted, given) and (wanted.record or given.record):
             yield not (given.record and wanted.record and wanted.record in ancestry(given.record))

@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from stallproof.checks.audit.source_locks.calls import LOCKING_CODE
 from stallproof.checks.audit.source_locks.preprocess import preprocess
-from stallproof.checks.audit.source_locks.program import Gap, parse_errors
+from stallproof.checks.audit.source_locks.program import Unfollowed, parse_errors
 from stallproof.checks.audit.source_locks.scope import SCHEDULER_PARTS, is_scheduler_file
 from stallproof.checks.audit.source_locks.syntax import parse
 from stallproof.spec.errors import MAX_FILE_BYTES, InputError, LimitError
@@ -20,7 +20,7 @@ _SUFFIXES = (".h", ".hpp", ".cc", ".cpp")
 class Checkout:
     trees: dict[str, Node] = field(default_factory=dict)
     macros: dict[str, str] = field(default_factory=dict)
-    gaps: list[Gap] = field(default_factory=list)
+    gaps: list[Unfollowed] = field(default_factory=list)
 
 
 def read_checkout(directory: Path) -> Checkout:
@@ -35,7 +35,7 @@ def read_checkout(directory: Path) -> Checkout:
     for name in SCHEDULER_PARTS:
         if name not in found:
             missing = (root / f"{name}.cc").relative_to(directory).as_posix()
-            checkout.gaps.append(Gap(missing, 0, "this part of the scheduler is missing"))
+            checkout.gaps.append(Unfollowed(missing, 0, "this part of the scheduler is missing"))
     return checkout
 
 
@@ -74,4 +74,4 @@ def _add(checkout: Checkout, path: Path, file: str) -> None:
         checkout.gaps += parse_errors(file, checkout.trees[file])
     for line, code in source.skipped.items():
         if LOCKING_CODE.search(code) or (is_scheduler_file(file) and "(" in code):
-            checkout.gaps.append(Gap(file, line, "only another build compiles this branch of an #if"))
+            checkout.gaps.append(Unfollowed(file, line, "only another build compiles this branch of an #if"))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from tree_sitter import Node
 
 from stallproof.checks.audit.source_locks import calls, library
-from stallproof.checks.audit.source_locks.frame import Frame, joined
+from stallproof.checks.audit.source_locks.frame import FunctionReading, joined
 from stallproof.checks.audit.source_locks.index import ancestry
 from stallproof.checks.audit.source_locks.model import FUNCTION, GUARDS, NOTHING, POINTERS, THIS, Type, Value
 from stallproof.checks.audit.source_locks.syntax import items, part, path_of, text
@@ -14,7 +14,7 @@ _NAMES = ("identifier", "qualified_identifier", "template_function")
 _UNEVALUATED = ("sizeof_expression", "decltype", "type_descriptor", "string_literal")
 
 
-def evaluate(frame: Frame, node: Node | None) -> Value:
+def evaluate(frame: FunctionReading, node: Node | None) -> Value:
     if node is None or node.type in _UNEVALUATED:
         return NOTHING
     match node.type:
@@ -60,11 +60,11 @@ def evaluate(frame: Frame, node: Node | None) -> Value:
     return NOTHING
 
 
-def evaluate_all(frame: Frame, node: Node | None) -> list[Value]:
+def evaluate_all(frame: FunctionReading, node: Node | None) -> list[Value]:
     return [evaluate(frame, child) for child in items(node)]
 
 
-def _operators(frame: Frame, node: Node) -> Value:
+def _operators(frame: FunctionReading, node: Node) -> Value:
     """Walks a chain such as `log << a << b` without recursion, for it can be long."""
     operands = []
     left: Node | None = node
@@ -78,7 +78,7 @@ def _operators(frame: Frame, node: Node) -> Value:
     return replace(first, identity="") if is_offset else NOTHING
 
 
-def _name(frame: Frame, node: Node) -> Value:
+def _name(frame: FunctionReading, node: Node) -> Value:
     path = path_of(node)
     name = path[-1]
     if len(path) == 1 and name in frame.variables:
@@ -99,12 +99,12 @@ def _pointee(value: Value) -> Value:
     return value.typed(value.type.pointee)
 
 
-def _receiver(frame: Frame, access: Node) -> Value:
+def _receiver(frame: FunctionReading, access: Node) -> Value:
     value = evaluate(frame, part(access, "argument"))
     return _pointee(value) if access.children[1].type == "->" else value
 
 
-def _field(frame: Frame, receiver: Value, name: str) -> Value:
+def _field(frame: FunctionReading, receiver: Value, name: str) -> Value:
     if receiver.type.name == "pair":
         return library.half_of(receiver, name)
     for record in ancestry(receiver.type.record) if receiver.type.record else ():
@@ -113,7 +113,7 @@ def _field(frame: Frame, receiver: Value, name: str) -> Value:
     return NOTHING
 
 
-def _call(frame: Frame, node: Node) -> Value:
+def _call(frame: FunctionReading, node: Node) -> Value:
     callee = part(node, "function")
     if callee and callee.type == "field_expression":
         receiver = _receiver(frame, callee)
@@ -127,7 +127,7 @@ def _call(frame: Frame, node: Node) -> Value:
     return calls.call_value(frame, node, evaluate(frame, callee), arguments)
 
 
-def _assign(frame: Frame, node: Node) -> Value:
+def _assign(frame: FunctionReading, node: Node) -> Value:
     left = part(node, "left")
     value, target = evaluate(frame, part(node, "right")), evaluate(frame, left)
     changed = replace(target, identity="")  # it may now be another object
@@ -146,7 +146,7 @@ def _assign(frame: Frame, node: Node) -> Value:
     return value
 
 
-def _lambda(frame: Frame, node: Node) -> Value:
+def _lambda(frame: FunctionReading, node: Node) -> Value:
     visible = dict(frame.variables)
     for capture in items(part(node, "captures")):
         if name := part(capture, "left"):

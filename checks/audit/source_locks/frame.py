@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from stallproof.checks.audit.source_locks.holding import Holding
+from stallproof.checks.audit.source_locks.holding import HeldLocks
 from stallproof.checks.audit.source_locks.model import (
     GUARDS,
     MUTEXES,
@@ -17,15 +17,22 @@ from stallproof.checks.audit.source_locks.model import (
     STATIC,
     THIS,
     UNKNOWN,
-    Function,
+    CppClass,
+    CppFunction,
     Guard,
-    Lock,
-    Record,
+    Mutex,
     Type,
     Value,
     renamed,
 )
-from stallproof.checks.audit.source_locks.program import Context, Gap, Program, Route, Summary, Taking
+from stallproof.checks.audit.source_locks.program import (
+    Acquisition,
+    CallContext,
+    CallPath,
+    LockSummary,
+    Program,
+    Unfollowed,
+)
 from stallproof.checks.audit.source_locks.syntax import line_of, text
 from stallproof.spec.results.verdicts import LockEdge
 
@@ -40,28 +47,28 @@ class LocalObject(NamedTuple):
     value: Value
 
 
-class Frame:
-    def __init__(self, program: Program, context: Context) -> None:
+class FunctionReading:
+    def __init__(self, program: Program, context: CallContext) -> None:
         self.program = program
         self.index = program.index
         self.context = context
         self.function = context.function
         self.scope = context.function.scope
         self.variables: ChainMap[str, Value] = ChainMap({}, context.function.captured)
-        self.holding = Holding()
+        self.holding = HeldLocks()
         self.depth = 1
         self.objects: list[LocalObject] = []
-        self.summary = Summary()
+        self.summary = LockSummary()
 
     def gap(self, node: Node, reason: str, hides_a_lock: bool = False) -> None:
-        self.summary.gaps.append(Gap(self.function.file, line_of(node), reason, self.holding, hides_a_lock))
+        self.summary.gaps.append(Unfollowed(self.function.file, line_of(node), reason, self.holding, hides_a_lock))
 
     def variable(self, name: str) -> Value:
         value = self.variables[name]
         stored = self.program.stored(value.place, self.context)
         return value if stored is NOTHING else value | stored
 
-    def member(self, record: Record, name: str, owner: str) -> Value:
+    def member(self, record: CppClass, name: str, owner: str) -> Value:
         declared = record.fields[name]
         member_type = self.index.type_of(declared)
         place = self.index.member_name(record, name)
@@ -78,7 +85,7 @@ class Frame:
             if not mutex.locks:
                 self.gap(node, f"which mutex `{excerpt(node)}` takes is unknown", hides_a_lock=True)
             for lock in sorted(mutex.locks) if blocks else ():
-                self._take(Taking(lock, frozenset()), Route(self.function.file, line_of(node)))
+                self._take(Acquisition(lock, frozenset()), CallPath(self.function.file, line_of(node)))
         for mutex in mutexes:
             for lock in mutex.locks:
                 self.summary.own_locks.add(lock.name)
@@ -88,7 +95,7 @@ class Frame:
         for lock in sorted(mutex.locks):
             self.holding = self.holding.unlocked(lock, mutex.guard)
 
-    def _take(self, taking: Taking, route: Route) -> None:
+    def _take(self, taking: Acquisition, route: CallPath) -> None:
         if not self.holding.is_reachable:
             return
         lock = taking.lock
@@ -106,7 +113,7 @@ class Frame:
                 self.summary.edges.append(edge)  # the thread waits for itself
         if reenters and lock.name in self.holding.names:
             return
-        passed_up = Taking(lock, self.holding.released | (taking.released - self.holding.names))
+        passed_up = Acquisition(lock, self.holding.released | (taking.released - self.holding.names))
         known = self.summary.takes.get(passed_up)
         if known is None or len(route.via) < len(known.via):
             self.summary.takes[passed_up] = route
@@ -115,7 +122,7 @@ class Frame:
         own = {hold.lock.name for hold in self.holding.surely if hold.lock.is_recursive}
         return (self.context.reentrant - self.holding.released) | own
 
-    def call(self, node: Node, targets: Iterable[Function], receiver: str, arguments: Sequence[Value]) -> Value:
+    def call(self, node: Node, targets: Iterable[CppFunction], receiver: str, arguments: Sequence[Value]) -> Value:
         """Applies the summary of each function that the call may reach."""
         before = self.holding
         results, exits = [], []
@@ -127,7 +134,7 @@ class Frame:
             self.holding |= holding
         return joined(results)
 
-    def _call_one(self, node: Node, target: Function, receiver: str, arguments: Sequence[Value]) -> Value:
+    def _call_one(self, node: Node, target: CppFunction, receiver: str, arguments: Sequence[Value]) -> Value:
         identities = {THIS: receiver}
         bound = []
         for position, argument in enumerate(arguments):
@@ -136,14 +143,14 @@ class Frame:
             if argument.locks or argument.callbacks:
                 inside = {lock.owner: parameter_identity(position) for lock in argument.locks}
                 bound.append((position, Value(argument.type, argument.locks, argument.callbacks).renamed(inside)))
-        context = Context(target, tuple(bound), self._reentrant())
+        context = CallContext(target, tuple(bound), self._reentrant())
         summary = self.program.summary(context, self.context)
         self.summary.calls[context] = self.summary.calls.get(context, self.holding) | self.holding
         step = f"{target.name} ({self.function.file}:{line_of(node)})"
         for (lock, released), route in summary.takes.items():
-            self._take(Taking(renamed(lock, identities), released), route._replace(via=(step, *route.via)))
+            self._take(Acquisition(renamed(lock, identities), released), route._replace(via=(step, *route.via)))
         for name in sorted(summary.releases):
-            self.release(Value(locks=frozenset({Lock(name, False, "")})))
+            self.release(Value(locks=frozenset({Mutex(name, False, "")})))
 
         result = summary.result.renamed(identities)
         declared = self.index.type_of(target.returns)
@@ -162,13 +169,13 @@ def parameter_identity(position: int) -> str:
     return f"parameter {position}"
 
 
-def named_locks(name: str, holder: Type, owner: str) -> frozenset[Lock]:
+def named_locks(name: str, holder: Type, owner: str) -> frozenset[Mutex]:
     """The lock that a member or variable of this type is, if it is one."""
     mutex = holder.core
     if mutex.name not in MUTEXES:
         return frozenset()
     is_single = holder == mutex or (holder.name in POINTERS - {"*"} and holder.pointee == mutex)
-    return frozenset({Lock(name, mutex.name in RECURSIVE_MUTEXES, owner if is_single else "")})
+    return frozenset({Mutex(name, mutex.name in RECURSIVE_MUTEXES, owner if is_single else "")})
 
 
 def joined(values: Sequence[Value]) -> Value:

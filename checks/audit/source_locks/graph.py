@@ -8,21 +8,21 @@ import networkx
 
 from stallproof.checks.audit.source_locks.checkout import Checkout
 from stallproof.checks.audit.source_locks.expressions import evaluate
-from stallproof.checks.audit.source_locks.frame import Frame
-from stallproof.checks.audit.source_locks.holding import Holding
-from stallproof.checks.audit.source_locks.index import Index
-from stallproof.checks.audit.source_locks.model import Declared, Function
-from stallproof.checks.audit.source_locks.program import Context, Gap, Program, Summary
+from stallproof.checks.audit.source_locks.frame import FunctionReading
+from stallproof.checks.audit.source_locks.holding import HeldLocks
+from stallproof.checks.audit.source_locks.index import NameIndex
+from stallproof.checks.audit.source_locks.model import CppFunction, WrittenType
+from stallproof.checks.audit.source_locks.program import CallContext, LockSummary, Program, Unfollowed
 from stallproof.checks.audit.source_locks.scope import is_scheduler_file
-from stallproof.checks.audit.source_locks.statements import Walk
+from stallproof.checks.audit.source_locks.statements import BodyWalk
 from stallproof.checks.audit.source_locks.syntax import line_of
 from stallproof.spec.results.verdicts import LockEdge, LockGraph
 
 MAX_READINGS = 200  # of one function in one context; Triton's settle within a few dozen
 
 
-def source_lock_graph(checkout: Checkout) -> tuple[LockGraph, list[Gap]]:
-    program = Program(Index(checkout.trees), checkout.macros)
+def source_lock_graph(checkout: Checkout) -> tuple[LockGraph, list[Unfollowed]]:
+    program = Program(NameIndex(checkout.trees), checkout.macros)
     _store_default_values(program)
     _solve(program)
     summaries = _reachable(program)
@@ -47,40 +47,42 @@ def _store_default_values(program: Program) -> None:
     for record in (program.index.top, *program.index.records):
         for member, (file, value) in record.initialisers.items():
             place = program.index.member_name(record, member)
-            frame = Frame(
-                program, Context(Function(place, file, value, record, [], Declared(None, None, record), None))
+            frame = FunctionReading(
+                program, CallContext(CppFunction(place, file, value, record, [], WrittenType(None, None, record), None))
             )
             program.store(place, evaluate(frame, value))
 
 
 def _solve(program: Program) -> None:
     for function in program.index.functions:
-        program.summary(Context(function))
-    readings: Counter[Context] = Counter()
+        program.summary(CallContext(function))
+    readings: Counter[CallContext] = Counter()
     while program.pending:
         context = next(iter(program.pending))
         del program.pending[context]
         readings[context] += 1
         function = context.function
         if readings[context] > MAX_READINGS:
-            gap = Gap(function.file, line_of(function.node), f"the reading of `{function.name}` did not settle")
+            gap = Unfollowed(function.file, line_of(function.node), f"the reading of `{function.name}` did not settle")
             program.summaries[context].gaps.append(gap._replace(hides_a_lock=True))
         elif function.body:
             try:
-                program.record(context, Walk(Frame(program, context)).summary())
+                program.record(context, BodyWalk(FunctionReading(program, context)).summary())
             except RecursionError:
-                gap = Gap(function.file, line_of(function.node), f"`{function.name}` is nested too deeply to read")
-                program.record(context, Summary(gaps=[gap._replace(hides_a_lock=True)]))
+                gap = Unfollowed(
+                    function.file, line_of(function.node), f"`{function.name}` is nested too deeply to read"
+                )
+                program.record(context, LockSummary(gaps=[gap._replace(hides_a_lock=True)]))
 
 
-def _reachable(program: Program) -> dict[Context, Summary]:
+def _reachable(program: Program) -> dict[CallContext, LockSummary]:
     """A function that the checkout calls counts as it is called there. Any other may be called with nothing held."""
     summaries = program.summaries
     called = {callee.function for summary in summaries.values() for callee in summary.calls}
     called -= {function for summary in summaries.values() for function in summary.threads}
-    plain = [context for context in summaries if context == Context(context.function)]
-    reached: dict[Context, Summary] = {}
-    seen: set[Function] = set()
+    plain = [context for context in summaries if context == CallContext(context.function)]
+    reached: dict[CallContext, LockSummary] = {}
+    seen: set[CppFunction] = set()
     for root in sorted(plain, key=lambda context: context.function in called):
         pending = [] if root.function in called and root.function in seen else [root]
         while pending:
@@ -92,17 +94,17 @@ def _reachable(program: Program) -> dict[Context, Summary]:
     return reached
 
 
-def _unshared_mutexes(summaries: dict[Context, Summary]) -> set[str]:
+def _unshared_mutexes(summaries: dict[CallContext, LockSummary]) -> set[str]:
     """Local mutexes that only their own function takes. No other thread can wait for one."""
     declared = {name for summary in summaries.values() for name in summary.local_mutexes}
     return declared - {name for summary in summaries.values() for name in summary.own_locks - summary.local_mutexes}
 
 
-def _relevant_gaps(summaries: dict[Context, Summary], ours: set[str]) -> list[Gap]:
+def _relevant_gaps(summaries: dict[CallContext, LockSummary], ours: set[str]) -> list[Unfollowed]:
     """A call that is made with no lock of the scheduler's held adds no edge from one, whatever it does."""
-    inherited: dict[Context, frozenset[str]] = dict.fromkeys(summaries, frozenset())
+    inherited: dict[CallContext, frozenset[str]] = dict.fromkeys(summaries, frozenset())
 
-    def held(context: Context, holding: Holding) -> frozenset[str]:
+    def held(context: CallContext, holding: HeldLocks) -> frozenset[str]:
         return (inherited[context] - holding.released) | (holding.names & ours)
 
     pending = list(summaries)

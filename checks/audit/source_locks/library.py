@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from stallproof.checks.audit.source_locks.frame import Frame, excerpt, joined
+from stallproof.checks.audit.source_locks.frame import FunctionReading, excerpt, joined
 from stallproof.checks.audit.source_locks.model import (
     FUNCTION,
     GUARDS,
@@ -28,7 +28,7 @@ _ITERATORS = {"begin", "end", "rbegin", "rend", "cbegin", "cend", "find", "lower
 _COMPARING = ("push", "pop", "emplace", "insert", "find", "erase", "count")
 
 
-def make_guard(frame: Frame, node: Node, guard_type: Type, arguments: Sequence[Value]) -> Value:
+def make_guard(frame: FunctionReading, node: Node, guard_type: Type, arguments: Sequence[Value]) -> Value:
     if arguments and arguments[0].type.name in GUARDS:
         return arguments[0]  # moved from another
     tags = {argument.type.name for argument in arguments} & TAGS
@@ -45,7 +45,7 @@ def make_guard(frame: Frame, node: Node, guard_type: Type, arguments: Sequence[V
     return Value(guard_type, locks, guard=guard)
 
 
-def call_function(frame: Frame, node: Node, name: str, arguments: Sequence[Value]) -> Value:
+def call_function(frame: FunctionReading, node: Node, name: str, arguments: Sequence[Value]) -> Value:
     """A function of `std`."""
     first = arguments[0] if arguments else NOTHING
     if name in _TRANSPARENT:
@@ -72,7 +72,9 @@ def call_function(frame: Frame, node: Node, name: str, arguments: Sequence[Value
     return NOTHING
 
 
-def call_method(frame: Frame, node: Node, receiver: Value, name: str, arguments: Sequence[Value]) -> Value | None:
+def call_method(
+    frame: FunctionReading, node: Node, receiver: Value, name: str, arguments: Sequence[Value]
+) -> Value | None:
     """A method of a class that the checkout does not define. None if nothing is known of it."""
     kind = receiver.type.name
     if kind in MUTEXES or kind in GUARDS:
@@ -123,7 +125,7 @@ def _part_of_container(container: Value, method: str) -> Value:
     return NOTHING
 
 
-def _locking(frame: Frame, node: Node, mutex: Value, method: str) -> Value:
+def _locking(frame: FunctionReading, node: Node, mutex: Value, method: str) -> Value:
     if method in ("lock", "lock_shared"):
         frame.acquire(node, [mutex])
     elif method in ("unlock", "unlock_shared"):

@@ -23,7 +23,7 @@ STATIC = "static"
 class Type:
     name: str
     arguments: tuple[Type, ...] = ()
-    record: Record | None = None  # set for a class that the checkout defines
+    record: CppClass | None = None  # set for a class that the checkout defines
 
     def argument(self, index: int) -> Type:
         return self.arguments[index] if index < len(self.arguments) else UNKNOWN
@@ -51,30 +51,30 @@ UNKNOWN = Type("?")
 FUNCTION = Type("function")
 
 
-class Declared(NamedTuple):
+class WrittenType(NamedTuple):
     """A type as written. It is resolved late, when every file has been read."""
 
     type: Node | None
     declarator: Node | None
-    scope: Record
+    scope: CppClass
     is_static: bool = False
 
 
 @dataclass(eq=False)
-class Record:
+class CppClass:
     """A class. The one with no parent stands for all namespaces."""
 
     name: str
-    parent: Record | None = None
+    parent: CppClass | None = None
     is_outside_scheduler: bool = False
     base_names: list[Node] = field(default_factory=list)
-    bases: list[Record] = field(default_factory=list)
-    derived: list[Record] = field(default_factory=list)
-    nested: dict[str, Record] = field(default_factory=dict)
-    aliases: dict[str, Declared] = field(default_factory=dict)
-    fields: dict[str, Declared] = field(default_factory=dict)
+    bases: list[CppClass] = field(default_factory=list)
+    derived: list[CppClass] = field(default_factory=list)
+    nested: dict[str, CppClass] = field(default_factory=dict)
+    aliases: dict[str, WrittenType] = field(default_factory=dict)
+    fields: dict[str, WrittenType] = field(default_factory=dict)
     initialisers: dict[str, tuple[str, Node]] = field(default_factory=dict)  # of fields: the file and the expression
-    methods: dict[str, list[Function]] = field(default_factory=dict)
+    methods: dict[str, list[CppFunction]] = field(default_factory=dict)
     virtual: set[str] = field(default_factory=set)
 
     @property
@@ -83,15 +83,15 @@ class Record:
 
 
 @dataclass(eq=False)
-class Function:
+class CppFunction:
     """A function, a method or a lambda, declared or defined."""
 
     name: str
     file: str
     node: Node
-    scope: Record
+    scope: CppClass
     parameters: list[Node]
-    returns: Declared
+    returns: WrittenType
     body: Node | None
     captured: dict[str, Value] = field(default_factory=dict)
 
@@ -100,7 +100,7 @@ class Function:
         return self.file, self.node.start_byte
 
 
-class Lock(NamedTuple):
+class Mutex(NamedTuple):
     name: str
     is_recursive: bool
     owner: str  # the identity of the object that it belongs to, or "" if that is unknown
@@ -121,8 +121,8 @@ class Value:
     """An expression. A pointer, container or guard carries the locks and callbacks of what it holds."""
 
     type: Type = UNKNOWN
-    locks: frozenset[Lock] = frozenset()
-    callbacks: frozenset[Function] = frozenset()
+    locks: frozenset[Mutex] = frozenset()
+    callbacks: frozenset[CppFunction] = frozenset()
     identity: str = ""
     place: str = ""  # the member or variable that a store through this value changes
     guard: Guard = NO_GUARD
@@ -149,5 +149,5 @@ class Value:
 NOTHING = Value()
 
 
-def renamed(lock: Lock, identities: dict[str, str]) -> Lock:
+def renamed(lock: Mutex, identities: dict[str, str]) -> Mutex:
     return lock if lock.owner == STATIC else lock._replace(owner=identities.get(lock.owner, ""))

@@ -7,11 +7,11 @@ from tree_sitter import Node
 
 from stallproof.checks.audit.source_locks import calls, library
 from stallproof.checks.audit.source_locks.expressions import evaluate, evaluate_all
-from stallproof.checks.audit.source_locks.frame import Frame, joined, parameter_identity
-from stallproof.checks.audit.source_locks.holding import UNREACHABLE, Holding
+from stallproof.checks.audit.source_locks.frame import FunctionReading, joined, parameter_identity
+from stallproof.checks.audit.source_locks.holding import UNREACHABLE, HeldLocks
 from stallproof.checks.audit.source_locks.index import ALIASES, CLASSES
-from stallproof.checks.audit.source_locks.model import GUARDS, NO_GUARD, NOTHING, THIS, UNKNOWN, Declared, Value
-from stallproof.checks.audit.source_locks.program import Summary, parse_errors
+from stallproof.checks.audit.source_locks.model import GUARDS, NO_GUARD, NOTHING, THIS, UNKNOWN, Value, WrittenType
+from stallproof.checks.audit.source_locks.program import LockSummary, parse_errors
 from stallproof.checks.audit.source_locks.syntax import declarator_of, items, part, path_of, text
 from stallproof.checks.audit.source_locks.variables import bind, declare
 
@@ -23,12 +23,12 @@ class _Jumps:
     """What is held at the `break`s and `continue`s of one loop or switch."""
 
     is_loop: bool
-    broken: Holding = UNREACHABLE
-    continued: Holding = UNREACHABLE
+    broken: HeldLocks = UNREACHABLE
+    continued: HeldLocks = UNREACHABLE
 
 
-class Walk:
-    def __init__(self, frame: Frame) -> None:
+class BodyWalk:
+    def __init__(self, frame: FunctionReading) -> None:
         self._frame = frame
         self._jumps: list[_Jumps] = []
         self._returned = UNREACHABLE
@@ -36,7 +36,7 @@ class Walk:
         self._results: list[Value] = []
         self._moved_in: set[str] = set()
 
-    def summary(self) -> Summary:
+    def summary(self) -> LockSummary:
         frame, function = self._frame, self._frame.function
         frame.summary.gaps += parse_errors(function.file, function.node)
         self._bind_parameters()
@@ -63,7 +63,7 @@ class Walk:
         arguments = dict(frame.context.arguments)
         for position, parameter in enumerate(frame.function.parameters):
             declarator = part(parameter, "declarator")
-            declared = frame.index.type_of(Declared(part(parameter, "type"), declarator, frame.scope))
+            declared = frame.index.type_of(WrittenType(part(parameter, "type"), declarator, frame.scope))
             value = arguments.get(position, NOTHING)
             if name := declarator_of(declarator).name:
                 bind(frame, name, value if declared == UNKNOWN else value.typed(declared), parameter_identity(position))
@@ -155,7 +155,7 @@ class Walk:
             loops[-1].continued |= frame.holding
         frame.holding = UNREACHABLE
 
-    def _condition(self, node: Node | None) -> Holding:
+    def _condition(self, node: Node | None) -> HeldLocks:
         """Leaves the frame as it is when the condition is true, and returns what is held when it is false."""
         frame = self._frame
         if node is None or node.type == "true" or text(node) == "1":

@@ -1,7 +1,6 @@
 """Reading tree-sitter's C++ syntax trees."""
 
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 import tree_sitter_cpp
@@ -19,13 +18,8 @@ _NAMES = {
 }
 
 
-@cache
-def _parser() -> Parser:
-    return Parser(Language(tree_sitter_cpp.language()))
-
-
 def parse(source: str) -> Node:
-    return _parser().parse(source.encode()).root_node
+    return Parser(Language(tree_sitter_cpp.language())).parse(source.encode()).root_node
 
 
 def text(node: Node) -> str:

@@ -6,12 +6,21 @@ from tree_sitter import Node
 
 from stallproof.checks.audit.source_locks import calls
 from stallproof.checks.audit.source_locks.expressions import evaluate, evaluate_all
-from stallproof.checks.audit.source_locks.frame import Frame, LocalObject, named_locks
-from stallproof.checks.audit.source_locks.model import GUARDS, NO_GUARD, STATIC, UNKNOWN, Declared, Guard, Type, Value
+from stallproof.checks.audit.source_locks.frame import FunctionReading, LocalObject, named_locks
+from stallproof.checks.audit.source_locks.model import (
+    GUARDS,
+    NO_GUARD,
+    STATIC,
+    UNKNOWN,
+    Guard,
+    Type,
+    Value,
+    WrittenType,
+)
 from stallproof.checks.audit.source_locks.syntax import Declarator, as_arguments, declarator_of, items, part, text
 
 
-def declare(frame: Frame, node: Node, element: Value | None = None) -> None:
+def declare(frame: FunctionReading, node: Node, element: Value | None = None) -> None:
     """A declaration, or the variable of a range loop over `element`s."""
     written = part(node, "type")
     is_static = any(child.type == "storage_class_specifier" for child in node.children)
@@ -19,7 +28,7 @@ def declare(frame: Frame, node: Node, element: Value | None = None) -> None:
         declarator = declarator_of(child)
         if (name := declarator.name) is None:
             continue
-        declared = frame.index.type_of(Declared(written, child, frame.scope))
+        declared = frame.index.type_of(WrittenType(written, child, frame.scope))
         guard = Guard(frame.depth, name.start_byte)
         before = frame.holding.maybe
         value = element or _initial_value(frame, node, declarator, declared)
@@ -48,7 +57,7 @@ def declare(frame: Frame, node: Node, element: Value | None = None) -> None:
             frame.objects.append(LocalObject(frame.depth, node, frame.variables[text(name)]))
 
 
-def bind(frame: Frame, name: Node, value: Value, identity: str = "") -> None:
+def bind(frame: FunctionReading, name: Node, value: Value, identity: str = "") -> None:
     place = value.place or f"{frame.function.file} {_identity(name)}"
     is_closure = value.callbacks and value.identity
     identity = value.identity if is_closure else identity or _identity(name)
@@ -59,7 +68,7 @@ def _identity(name: Node) -> str:
     return f"variable {name.start_byte}"
 
 
-def _initial_value(frame: Frame, node: Node, declarator: Declarator, declared: Type) -> Value:
+def _initial_value(frame: FunctionReading, node: Node, declarator: Declarator, declared: Type) -> Value:
     initialiser = declarator.value or part(node, "value")
     if initialiser is None:
         written = as_arguments(declarator.parameters) if declarator.parameters else []

@@ -37,7 +37,7 @@ class ModelFolder:
 
 
 @dataclass
-class Site:
+class RepositoryFolder:
     """One repository."""
 
     path: Path
@@ -49,7 +49,7 @@ class Site:
 
 @dataclass
 class Layout:
-    sites: dict[Path, Site] = field(default_factory=dict)
+    sites: dict[Path, RepositoryFolder] = field(default_factory=dict)
     query_files: dict[Path, Path] = field(default_factory=dict)  # by real path
     named_files: set[Path] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
@@ -57,14 +57,14 @@ class Layout:
 
 def find_layout(paths: Sequence[Path], exclude: Sequence[str], config_name: str | None) -> Layout:
     """A glob of `exclude` matches a name, or a path from the root, from the working directory or from a path given."""
-    walk = _Walk(exclude, [Path.cwd(), *map(absolute, paths)], config_name)
+    walk = _FolderWalk(exclude, [Path.cwd(), *map(absolute, paths)], config_name)
     for path in paths:
         walk.given(absolute(path))
     walk.found.sites = {path: site for path, site in sorted(walk.found.sites.items()) if site.checked}
     return walk.found
 
 
-class _Walk:
+class _FolderWalk:
     def __init__(self, exclude: Sequence[str], bases: Sequence[Path], config_name: str | None) -> None:
         self.globs = [glob.removeprefix("./").rstrip("/") for glob in exclude]
         # `**/` also stands for no folder at all.
@@ -111,7 +111,7 @@ class _Walk:
             return ModelFolder(os.fsencode(path.name).decode(errors="replace"), path, config, versions)
         return None
 
-    def site_at(self, path: Path) -> Site | None:
+    def site_at(self, path: Path) -> RepositoryFolder | None:
         if path not in self.found.sites:
             children = [path / name for name in self.subfolders(path)]
             kept = [child for child in children if not self.excluded(child) and not self.excluded(child / CONFIG)]
@@ -123,12 +123,14 @@ class _Walk:
             self.add_site(path, models, frozenset(child.name for child in children))
         return self.found.sites[path]
 
-    def add_site(self, path: Path, models: Sequence[ModelFolder], present: frozenset[str] = frozenset()) -> Site:
+    def add_site(
+        self, path: Path, models: Sequence[ModelFolder], present: frozenset[str] = frozenset()
+    ) -> RepositoryFolder:
         self.models += len(models)
         if self.models > MAX_MODELS:
             raise LimitError(f"past the limit of {MAX_MODELS:,} models: check a part, or use --exclude", shown(path))
         folders = {model.name: model for model in models}
-        self.found.sites[path] = Site(path, folders, present - folders.keys())
+        self.found.sites[path] = RepositoryFolder(path, folders, present - folders.keys())
         return self.found.sites[path]
 
     def given(self, path: Path) -> None:
@@ -160,7 +162,7 @@ class _Walk:
                 siblings = self.site_at(home.path.parent)
                 others = siblings.folders | {home.name: home} if siblings else {home.name: home}
                 others[home.name] = ModelFolder(home.name, home.path, path, home.versions)
-                self.found.sites[path] = Site(path, others, checked={home.name})
+                self.found.sites[path] = RepositoryFolder(path, others, checked={home.name})
             else:
                 name = path.name.partition(".pbtxt")[0] or path.parent.name
                 self.add_site(path, [ModelFolder(name, path, path, ())]).checked.add(name)
@@ -209,7 +211,7 @@ class _Walk:
         names = (name for name, is_folder in self.listing(folder).items() if is_folder)
         return [name for name in names if not (is_model and (name == "configs" or _VERSION.fullmatch(name)))]
 
-    def name_repository(self, site: Site) -> None:
+    def name_repository(self, site: RepositoryFolder) -> None:
         site.named = True
         for name in sorted(site.unread):
             if not self.excluded(site.path / name) and not self.excluded(site.path / name / CONFIG):

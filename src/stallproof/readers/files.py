@@ -1,20 +1,11 @@
 """Reads users' files, within the limits."""
 
-import codecs
+import json
 import os
 import stat
 from pathlib import Path
 
 from stallproof.spec.errors import MAX_FILE_BYTES, MAX_NESTING, InputError, LimitError
-
-# UTF-32's mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def absolute(path: Path) -> Path:
@@ -45,16 +36,9 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def marked_encoding(data: bytes) -> str | None:
-    """The codec for a file with a byte order mark, or in UTF-16 without one. None for any other file."""
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if len(data) >= 4 and not any(data[1:4:2]) and all(data[0:4:2]):
-        return "utf-16-le"
-    if len(data) >= 4 and not any(data[0:4:2]) and all(data[1:4:2]):
-        return "utf-16-be"
-    return None
+def decode(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark: what the JSON loader makes of bytes."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def too_deep(file: str, line: int | None = None) -> LimitError:

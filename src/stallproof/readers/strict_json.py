@@ -1,11 +1,15 @@
-"""Reads JSON in which a slip is an error that names its place, and never a silent default."""
+"""Reads JSON in which a slip is an error that names its place, and never a silent default.
+
+A schema library such as msgspec would not shorten this. It accepts a key that is given twice, refuses the `2.0` that
+spreadsheets write for a count, and gives its errors only as sentences, which name no cure.
+"""
 
 import json
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 
-from stallproof.readers.files import check_nesting, marked_encoding, read_bytes, shown, too_deep
+from stallproof.readers.files import check_nesting, read_bytes, shown, too_deep
 from stallproof.spec.errors import InputError
 
 _LATEST_MS = 1e15
@@ -23,7 +27,7 @@ def read_json(path: Path) -> object:
         return found
 
     try:
-        document: object = json.loads(data.decode(marked_encoding(data) or "utf-8"), object_pairs_hook=unique)
+        document: object = json.loads(data, object_pairs_hook=unique)
     except UnicodeDecodeError as error:
         raise InputError("this is not UTF-8: save it as UTF-8", file, data.count(b"\n", 0, error.start) + 1) from None
     except json.JSONDecodeError as error:

@@ -11,10 +11,7 @@ from stallproof.checks.replay.showable import moved_to_cpu
 from stallproof.checks.replay.timed import disagreement
 from stallproof.readers.scenario import read_scenario
 from stallproof.spec.inputs.scenario import Observation, Outcome, Reload, Request, Scenario
-from stallproof.spec.results.replay import ReplayReport
-from stallproof.spec.triton.behaviour import RELEASED
 from stallproof.spec.triton.config import Batching, Instance, ModelConfig, Resource, ResourceLimit, ServerConfig, System
-from tests.checks.replay.conformance import Campaign
 from tests.support import DATA
 
 
@@ -96,16 +93,3 @@ def test_moving_to_the_cpu_keeps_the_outcome(is_global, limits):
     moved = moved_to_cpu(scenario)
     assert {instance.gpu for instance in moved.system.models["a"].instances} == {None}
     assert simulate(moved).observed == simulate(scenario).observed
-
-
-def test_the_differential_test_finds_and_shrinks_a_server_that_differs():
-    def on_a_server_that_runs_long(scenario):
-        longer = tuple(replace(request, run_ms=request.run_ms + 200) for request in scenario.requests)
-        run, observed = simulate(scenario), simulate(replace(scenario, requests=longer)).observed
-        return ReplayReport("made up", run, observed, not differing(run, observed), "")
-
-    campaign = Campaign(on_a_server_that_runs_long, RELEASED, shrink_seconds=600)
-    campaign.run(1, first_seed=0)
-    (found,), (smallest,) = campaign.reports, campaign.smallest
-    assert len(found.observed) >= 6
-    assert len(smallest.observed) == 1

@@ -3,6 +3,7 @@ from textwrap import dedent, indent
 import pytest
 
 from stallproof.readers.calls.model import read_model_code
+from stallproof.readers.calls.sources import SourceFiles
 
 HEADER = """\
 import asyncio, functools, importlib, json, os, queue, sys, threading, time
@@ -29,7 +30,7 @@ def read_files(tmp_path):
         for name, source in files.items():
             (version / name).parent.mkdir(parents=True, exist_ok=True)
             (version / name).write_bytes(source if isinstance(source, bytes) else dedent(source).encode())
-        return read_model_code(version / "model.py", version.parent, "m", parameters or {}, decoupled)
+        return read_model_code(version / "model.py", version.parent, "m", parameters or {}, decoupled, SourceFiles())
 
     return read
 

@@ -14,7 +14,7 @@ from stallproof.commands.check.suppression import suppress
 from stallproof.jobs.executor import Executor, InProcess
 from stallproof.readers.discovery import Layout, find_layout
 from stallproof.readers.files import shown
-from stallproof.readers.models.draft import Reading
+from stallproof.readers.models.draft import ReadContext
 from stallproof.readers.models.inventory import once_a_file, summaries
 from stallproof.readers.models.repository import GPUS_TRIED, read_repository
 from stallproof.readers.server_args import parse_server_args
@@ -64,7 +64,7 @@ def examine(
         raise InputError(f"the number of GPUs must be from 0 to {MAX_INSTANCES:,}, not {settings.gpus}")
     release = NEWEST_KNOWN if settings.triton_version is None else parse_release(settings.triton_version)
     behaviour = Behaviour(parse_patches(settings.patches), release)
-    reading = Reading(settings, parse_server_args(settings.server_args or ""), release)
+    reading = ReadContext(settings, parse_server_args(settings.server_args or ""), release)
     layout = find_layout(paths, settings.exclude, reading.flags.config_name)
     _protect_inputs(layout, settings, outputs)
     repositories = [read_repository(site, reading) for site in layout.sites.values()]
@@ -119,7 +119,7 @@ def _judged(repositories: Sequence[Repository], behaviour: Behaviour, executor: 
     return [results[index] for index in range(len(repositories))]
 
 
-def _assumed(repositories: Sequence[Repository], reading: Reading, behaviour: Behaviour) -> Assumed:
+def _assumed(repositories: Sequence[Repository], reading: ReadContext, behaviour: Behaviour) -> Assumed:
     notes = [f"{note}: {some(models)}." for note, models in reading.notes.items()]
     if behaviour.release > NEWEST_KNOWN:
         notes.append(f"Release {behaviour.release} schedules as {NEWEST_KNOWN} does, the newest that is known.")
@@ -135,13 +135,13 @@ def _assumed(repositories: Sequence[Repository], reading: Reading, behaviour: Be
     )
 
 
-def _model_warnings(layout: Layout, repositories: Sequence[Repository], reading: Reading) -> Iterator[str]:
+def _model_warnings(layout: Layout, repositories: Sequence[Repository], reading: ReadContext) -> Iterator[str]:
     for site, repository in zip(layout.sites.values(), repositories, strict=True):
         for name in sorted(repository.reached):
             yield from reading.warnings.get(site.folders[name].path, ())
 
 
-def _unused(repositories: Sequence[Repository], reading: Reading) -> Iterator[str]:
+def _unused(repositories: Sequence[Repository], reading: ReadContext) -> Iterator[str]:
     """Flags and settings that name nothing, which is most often a slip. A part of a repository cannot show that."""
     if not repositories or any(len(each.checked) < len(each.models) for each in repositories):
         return

@@ -5,7 +5,7 @@ from functools import partial
 
 from stallproof.readers.calls.containers import any_item, iterate, pair
 from stallproof.readers.calls.machine import Machine
-from stallproof.readers.calls.tasks import Task
+from stallproof.readers.calls.tasks import PythonTask
 from stallproof.readers.calls.values import (
     NONE,
     UNKNOWN,
@@ -14,9 +14,10 @@ from stallproof.readers.calls.values import (
     Bound,
     Const,
     Dictionary,
-    Instance,
     Items,
-    Unknown,
+    LibraryName,
+    Object,
+    UnknownValue,
     Value,
     derived,
     entries_of,
@@ -33,10 +34,10 @@ _TARGET, _STARTED = "<target>", "<started>"
 def wait_for(m: Machine, value: Value, surely: bool = True) -> Value:
     results = []
     for atom in value:
-        if isinstance(atom, Task):
+        if isinstance(atom, PythonTask):
             results.append(m.wait(atom, surely))
         else:
-            m.task.waits_blindly |= isinstance(atom, Unknown)
+            m.task.waits_blindly |= isinstance(atom, UnknownValue)
             results.append((atom,))
     return join(results) or UNKNOWN
 
@@ -69,10 +70,14 @@ def _gather(m: Machine, arguments: Arguments) -> Value:
     return (m.spawn(wait_for_all),)
 
 
+def _is_all_completed(atom: Atom) -> bool:
+    return atom == Const("ALL_COMPLETED") or (isinstance(atom, LibraryName) and atom.name.endswith(".ALL_COMPLETED"))
+
+
 def _wait(m: Machine, arguments: Arguments) -> Value:
     tasks = any_item(iterate(m, arguments.get(0, "fs")))
     condition = arguments.get(2, "return_when")
-    to_the_end = all("ALL_COMPLETED" in repr(atom) for atom in condition if not isinstance(atom, Instance))
+    to_the_end = all(_is_all_completed(atom) for atom in condition if not isinstance(atom, Object))
     wait_for(m, tasks, to_the_end and _is_unlimited(arguments.get(1, "timeout")))
     some = m.heap.listing(Items((tasks,), exact=False))
     return pair(m, some, some)
@@ -128,7 +133,7 @@ LOOP_METHODS: dict[str, Callable[[Machine, Arguments], Value]] = {
 }
 
 
-def task_method(m: Machine, task: Task, name: str, arguments: Arguments) -> Value:
+def task_method(m: Machine, task: PythonTask, name: str, arguments: Arguments) -> Value:
     if name in ("result", "exception", "get", "wait"):
         return m.wait(task, _is_unlimited(arguments.get(0, "timeout")))
     if name in ("__next__", "__anext__", "send", "__enter__", "__aenter__"):
@@ -140,7 +145,7 @@ def task_method(m: Machine, task: Task, name: str, arguments: Arguments) -> Valu
     return UNKNOWN
 
 
-def thread_method(m: Machine, thread: Instance, name: str, arguments: Arguments) -> Value:
+def thread_method(m: Machine, thread: Object, name: str, arguments: Arguments) -> Value:
     if name == "__init__":
         target = arguments.get(1, "target") or arguments.get(None, "function")
         skipped = thread.library_base == "threading.Thread"  # its `name` comes before `args`
@@ -156,7 +161,7 @@ def thread_method(m: Machine, thread: Instance, name: str, arguments: Arguments)
     return UNKNOWN
 
 
-def pool_method(m: Machine, pool: Instance, name: str, arguments: Arguments) -> Value:
+def pool_method(m: Machine, pool: Object, name: str, arguments: Arguments) -> Value:
     def started(task: Value) -> Value:
         m.heap.store(pool, _STARTED, join([pool.cells.get(_STARTED, ()), task]))
         return task

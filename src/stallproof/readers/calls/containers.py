@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 from stallproof.readers.calls.machine import Machine
-from stallproof.readers.calls.tasks import Task
+from stallproof.readers.calls.tasks import PythonTask
 from stallproof.readers.calls.values import (
     ABSENT,
     AN_INCOMING_REQUEST,
@@ -18,10 +18,10 @@ from stallproof.readers.calls.values import (
     Class,
     Const,
     Dictionary,
-    Instance,
     Items,
     Listing,
-    Unknown,
+    Object,
+    UnknownValue,
     Value,
     const,
     derived,
@@ -48,13 +48,13 @@ def _iterate(m: Machine, atom: Atom) -> Items:
         return items_of(atom)
     if isinstance(atom, Dictionary):
         return _view(m, atom, "keys")
-    if isinstance(atom, Task):
+    if isinstance(atom, PythonTask):
         return iterate(m, m.wait(atom))
     if isinstance(atom, Class) and atom.library_base.startswith("enum."):
         return Items(tuple(v for v in atom.cells.values() if isinstance(only(v), str)))
-    if isinstance(atom, Instance) and atom.fields:
+    if isinstance(atom, Object) and atom.fields:
         return Items(tuple(m.attribute((atom,), name) for name in atom.fields))
-    if isinstance(atom, Instance):
+    if isinstance(atom, Object):
         inner = m.call(m.attribute((atom,), "__iter__"), Arguments())
         if atom not in inner:
             return iterate(m, inner)
@@ -109,8 +109,8 @@ def get_item(m: Machine, owner: Atom, key: Value) -> Value:
         if found == EMPTY and index is not ABSENT and m.handlers[-1][1]:
             m.throw()
         m.risky_lookups += ABSENT in found
-        return present(found) or (derived(key) if index is ABSENT else (Unknown(f"the missing key {index!r}"),))
-    if isinstance(owner, Listing) or (isinstance(owner, Instance) and owner.fields):
+        return present(found) or (derived(key) if index is ABSENT else (UnknownValue(f"the missing key {index!r}"),))
+    if isinstance(owner, Listing) or (isinstance(owner, Object) and owner.fields):
         items = _iterate(m, owner)
         picks = [atom.value if isinstance(atom, Const) else None for atom in key]
         within = [i for i in picks if isinstance(i, int) and -len(items.values) <= i < len(items.values)]
@@ -119,7 +119,7 @@ def get_item(m: Machine, owner: Atom, key: Value) -> Value:
         m.risky_lookups += 1
         return any_item(items)
     m.risky_lookups += 1
-    if isinstance(owner, Instance):
+    if isinstance(owner, Object):
         return m.call(m.attribute((owner,), "__getitem__"), Arguments((key,)))
     return (owner,) if isinstance(owner, Class) else derived((owner,))
 

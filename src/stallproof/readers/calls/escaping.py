@@ -2,18 +2,18 @@
 
 from stallproof.readers.calls import containers
 from stallproof.readers.calls.machine import Machine
-from stallproof.readers.calls.tasks import Task
+from stallproof.readers.calls.tasks import PythonTask
 from stallproof.readers.calls.values import (
     UNKNOWN,
     Arguments,
     Bound,
+    BuiltRequest,
     Class,
     Dictionary,
     Function,
-    Instance,
     Listing,
     Method,
-    Request,
+    Object,
     Value,
     items_of,
     join,
@@ -25,16 +25,16 @@ def escape(m: Machine, value: Value, depth: int = 3) -> None:
     """Gives a value to code that is not followed, which may call, send or wait for it at any time."""
     for atom in value:
         m.spend()
-        if isinstance(atom, Task):
+        if isinstance(atom, PythonTask):
             m.wait(atom, surely=False)
-        elif isinstance(atom, Function | Bound | Request) or (isinstance(atom, Method) and "exec" in atom.name):
-            target = (Method(atom, "exec"),) if isinstance(atom, Request) else (atom,)
+        elif isinstance(atom, Function | Bound | BuiltRequest) or (isinstance(atom, Method) and "exec" in atom.name):
+            target = (Method(atom, "exec"),) if isinstance(atom, BuiltRequest) else (atom,)
             call_unseen(m, target)
-            m.lost_request |= isinstance(atom, Request)
-        elif isinstance(atom, Instance):
+            m.lost_request |= isinstance(atom, BuiltRequest)
+        elif isinstance(atom, Object):
             m.exposed[atom] = None
         elif isinstance(atom, Class):
-            m.exposed[m.heap.new(Instance(atom, atom.library_base))] = None
+            m.exposed[m.heap.new(Object(atom, atom.library_base))] = None
         elif isinstance(atom, Listing) and depth:
             held = join(items_of(atom).values)
             # A library may fill a buffer or set a flag, but it is taken to leave a table of names alone.
@@ -48,7 +48,7 @@ def escape(m: Machine, value: Value, depth: int = 3) -> None:
 def call_unseen(m: Machine, target: Value) -> None:
     def work() -> Value:
         result = m.call(target, Arguments(rest=UNKNOWN))
-        escape(m, tuple(atom for atom in result if isinstance(atom, Task | Request)))
+        escape(m, tuple(atom for atom in result if isinstance(atom, PythonTask | BuiltRequest)))
         return result
 
     task = m.spawn(work)

@@ -18,13 +18,13 @@ from stallproof.readers.calls.values import (
     Class,
     Const,
     Dictionary,
-    Foreign,
-    Instance,
     Items,
+    LibraryName,
     Listing,
     Method,
+    Object,
     Scope,
-    Unknown,
+    UnknownValue,
     Value,
     const,
     derived,
@@ -115,7 +115,7 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
         key = target.attr if isinstance(target, ast.Attribute) else m.evaluate(target.slice)
 
         def store(owner: Atom) -> Value:
-            if isinstance(key, str) and isinstance(owner, Instance | Class | Scope):
+            if isinstance(key, str) and isinstance(owner, Object | Class | Scope):
                 m.heap.store(owner, key, value)
             elif not isinstance(key, str) and isinstance(owner, Dictionary | Listing):
                 containers.set_item(m, owner, key, value)
@@ -146,9 +146,9 @@ def compare(m: Machine, operator: ast.cmpop, left: Value, right: Value) -> Value
             return text.compute(m, lambda part, whole: part in whole, Arguments((left, right)))
         return join(containers.contains(m, atom, left) for atom in right)
     if isinstance(operator, ast.Is):
-        if right == NONE and not any(isinstance(atom, Unknown | Foreign | Method) for atom in left):
+        if right == NONE and not any(isinstance(atom, UnknownValue | LibraryName | Method) for atom in left):
             return join(const(atom == Const(None)) for atom in left)
-        if all(isinstance(a, Foreign) and hasattr(builtins, a.name) for a in left + right):
+        if all(isinstance(a, LibraryName) and hasattr(builtins, a.name) for a in left + right):
             return join(const(one == other) for one in left for other in right)
         return compare(m, ast.Eq(), left, right) if isinstance(only(right), bool | str) else derived(left, right)
     return operate(m, operator, left, right)

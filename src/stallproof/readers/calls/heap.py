@@ -11,28 +11,28 @@ from stallproof.readers.calls.values import (
     Dictionary,
     Items,
     Listing,
-    Table,
+    Mutable,
     Value,
     join,
     without_defaults,
 )
 
-Cell = tuple[Table, Hashable]
+Cell = tuple[Mutable, Hashable]
 Changes = dict[Cell, Value]
-AnyTable = TypeVar("AnyTable", bound=Table)
+AnyTable = TypeVar("AnyTable", bound=Mutable)
 
 _EXISTS = "<exists>"
 
 
 class Heap:
     def __init__(self) -> None:
-        self._trail: list[tuple[Table, Hashable, Value | None]] = []
+        self._trail: list[tuple[Mutable, Hashable, Value | None]] = []
         self._watchers: list[dict[Cell, dict[Value, None]]] = []
 
     def mark(self) -> int:
         return len(self._trail)
 
-    def store(self, table: Table, key: Hashable, value: Value) -> None:
+    def store(self, table: Mutable, key: Hashable, value: Value) -> None:
         self._trail.append((table, key, table.cells.get(key)))
         table.cells[key] = value
         for written in self._watchers:
@@ -68,7 +68,7 @@ class Heap:
             old.setdefault((table, key), value or EMPTY)
         return {cell: value for cell, value in old.items() if (cell[0], _EXISTS) not in old}
 
-    def made_since(self, mark: int) -> set[Table]:
+    def made_since(self, mark: int) -> set[Mutable]:
         return {table for table, key, _ in self._trail[mark:] if key is _EXISTS}
 
     def undo(self, mark: int) -> None:

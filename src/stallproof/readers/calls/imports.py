@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from stallproof.readers.calls.machine import Frame, Machine
-from stallproof.readers.calls.sources import find_module, parse_source
-from stallproof.readers.calls.values import Foreign, Scope, Value, const, present
+from stallproof.readers.calls.sources import find_module
+from stallproof.readers.calls.values import LibraryName, Scope, Value, const, present
 from stallproof.spec.errors import InputError
 
 STAR_IMPORTS = "<star imports>"
@@ -23,7 +23,7 @@ def load_module(m: Machine, file: Path) -> Value:
     if file.name == "__init__.py" and not os.path.lexists(file):
         return (scope,)
     try:
-        body = parse_source(file).body
+        body = m.sources.parse(file).body
     except InputError as error:
         m.problems.append((file, str(error)))
         return (scope,)
@@ -51,12 +51,12 @@ def import_module(m: Machine, name: str, level: int = 0) -> Value:
         file = find_module(parts[0], m.search_path) if is_local else None
         if file is None:
             m.risky_calls += 1
-            return (Foreign(name),)
+            return (LibraryName(name),)
         module = load_module(m, file)
         del parts[0]
     for part in parts:
         inner = tuple(atom for package in module if isinstance(package, Scope) for atom in submodule(m, package, part))
-        module = inner or (Foreign(name),)
+        module = inner or (LibraryName(name),)
     return module
 
 
@@ -91,6 +91,6 @@ def look_up_name(m: Machine, name: str) -> Value:
     while not (value := present(scope.cells.get(name, ()))):
         if scope.parent is None:
             starred = () if hasattr(builtins, name) else present(scope.cells.get(STAR_IMPORTS, ()))
-            return m.attribute(starred, name) if starred else (Foreign(name),)
+            return m.attribute(starred, name) if starred else (LibraryName(name),)
         scope = scope.parent
     return value

@@ -9,7 +9,7 @@ from stallproof.readers.calls import concurrency, containers, expressions, impor
 from stallproof.readers.calls.escaping import call_unseen
 from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.sources import SENDING_WORDS, mentions, python_files, request_lines
-from stallproof.readers.calls.tasks import Task
+from stallproof.readers.calls.tasks import PythonTask
 from stallproof.readers.calls.values import (
     AN_INCOMING_REQUEST,
     NONE,
@@ -19,10 +19,10 @@ from stallproof.readers.calls.values import (
     Class,
     Const,
     Function,
-    Instance,
     Items,
+    Object,
     Scope,
-    Unknown,
+    UnknownValue,
     Value,
     const,
     join,
@@ -53,7 +53,7 @@ class Lifecycle:
         self.m = m
         self.model_name = model_name
         self.parameters = parameters
-        self.auto_config = m.heap.new(Instance(library_base=library.AUTO_CONFIG))
+        self.auto_config = m.heap.new(Object(library_base=library.AUTO_CONFIG))
         self.auto_complete_ended = False
         self.execute_is_elsewhere = False
         self.never_built = False
@@ -85,7 +85,7 @@ class Lifecycle:
     def _may_call(self) -> bool:
         m = self.m
         files = chain(m.parsed, python_files(m.model_dir, m.entry.parent))
-        return any(mentions(file, *SENDING_WORDS) or request_lines(file) for file in files)
+        return any(mentions(file, *SENDING_WORDS) or request_lines(m.sources, file) for file in files)
 
     def _call(self, owner: Value, name: str, *given: Value) -> Value:
         m = self.m
@@ -104,7 +104,7 @@ class Lifecycle:
         # An execution can fail at any point, and the next one then starts from there.
         start.paths.append(midway)
         m.meet(start)
-        if coroutines := tuple(atom for atom in result if isinstance(atom, Task)):
+        if coroutines := tuple(atom for atom in result if isinstance(atom, PythonTask)):
             self.async_results.append(concurrency.wait_for(m, coroutines))
         m.task = m.loading
         for task, work in m.workers:
@@ -120,7 +120,7 @@ class Lifecycle:
                 if is_idle and isinstance(name, str) and name != "auto_complete_config":
                     m.contain(partial(self._call_exposed, instance, name))
 
-    def _call_exposed(self, instance: Instance, name: str) -> Value:
+    def _call_exposed(self, instance: Object, name: str) -> Value:
         call_unseen(self.m, self.m.attribute((instance,), name))
         return NONE
 
@@ -134,9 +134,11 @@ class Lifecycle:
         parameters = m.heap.dictionary(dict(entries.items()))
         policy = record(decoupled=UNKNOWN if m.decoupled is None else const(m.decoupled))
         name = const(self.model_name)
-        config = record((Unknown("the config"),), name=name, parameters=parameters, model_transaction_policy=policy)
+        config = record(
+            (UnknownValue("the config"),), name=name, parameters=parameters, model_transaction_policy=policy
+        )
         return record(
-            (Unknown("the instance's place on the server"),),
+            (UnknownValue("the instance's place on the server"),),
             model_config=config,
             model_name=name,
             model_version=const(m.entry.parent.name),

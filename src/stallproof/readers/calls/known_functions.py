@@ -17,18 +17,18 @@ from stallproof.readers.calls.values import (
     Arguments,
     Atom,
     Bound,
+    BuiltRequest,
     Class,
     Const,
     Dictionary,
-    Foreign,
-    Instance,
     Items,
+    LibraryName,
     Listing,
     Method,
-    Request,
+    Object,
     Scope,
     Super,
-    Unknown,
+    UnknownValue,
     Value,
     const,
     derived,
@@ -47,13 +47,13 @@ def _request(m: Machine, arguments: Arguments) -> Value:
     m.built.add((m.frame.scope.file, m.line))
     callee = arguments.get(4, "model_name", UNKNOWN)
     inputs = any_item(iterate(m, arguments.get(2, "inputs", UNKNOWN)))
-    stacked = m.past_requests or any(isinstance(atom, Unknown) and atom.stacked for atom in inputs)
-    return (Request(callee, arguments.get(5, "model_version"), m.frame.scope.file, m.line, stacked),)
+    stacked = m.past_requests or any(isinstance(atom, UnknownValue) and atom.stacked for atom in inputs)
+    return (BuiltRequest(callee, arguments.get(5, "model_version"), m.frame.scope.file, m.line, stacked),)
 
 
 def _input_tensor(_: Machine, arguments: Arguments) -> Value:
     name = only(arguments.get(1, "name"))
-    return (Unknown(f"the request's input {name}" if isinstance(name, str) else "the request"),)
+    return (UnknownValue(f"the request's input {name}" if isinstance(name, str) else "the request"),)
 
 
 def _as_listing(m: Machine, arguments: Arguments) -> Value:
@@ -108,12 +108,12 @@ def _from_keys(m: Machine, arguments: Arguments) -> Value:
 
 
 def _type(_: Machine, arguments: Arguments) -> Value:
-    return join((atom.cls,) if isinstance(atom, Instance) and atom.cls else UNKNOWN for atom in arguments.get(0))
+    return join((atom.cls,) if isinstance(atom, Object) and atom.cls else UNKNOWN for atom in arguments.get(0))
 
 
 def _isinstance(m: Machine, arguments: Arguments) -> Value:
     kinds = join(any_item(items_of(a)) if isinstance(a, Listing) else (a,) for a in arguments.get(1, default=UNKNOWN))
-    names = {kind.name if isinstance(kind, Foreign) else "" for kind in kinds}
+    names = {kind.name if isinstance(kind, LibraryName) else "" for kind in kinds}
 
     def test(atom: Atom) -> Value:
         if not names <= {"str", "dict", "list", "tuple", "bytes"}:
@@ -189,7 +189,7 @@ def _attribute_or_absent(m: Machine, owner: Value, name: Value) -> Value:
 
 def _is_missing(atom: Atom) -> bool:
     """An attribute that the source does not set, on an object that no library could have set it on."""
-    return isinstance(atom, Method) and isinstance(atom.receiver, Instance) and not atom.receiver.library_base
+    return isinstance(atom, Method) and isinstance(atom.receiver, Object) and not atom.receiver.library_base
 
 
 def _getattr(m: Machine, arguments: Arguments) -> Value:
@@ -200,7 +200,7 @@ def _getattr(m: Machine, arguments: Arguments) -> Value:
 def _setattr(m: Machine, arguments: Arguments) -> Value:
     name, value = only(arguments.get(1)), arguments.get(2, default=UNKNOWN)
     for owner in arguments.get(0):
-        if isinstance(owner, Instance | Class | Scope):
+        if isinstance(owner, Object | Class | Scope):
             key = name if isinstance(name, str) else CONTENT
             sure = isinstance(name, str) and len(arguments.get(0)) == 1
             m.heap.store(owner, key, value if sure else join([owner.cells.get(key, (ABSENT,)), value]))
@@ -225,7 +225,7 @@ def _field(m: Machine, arguments: Arguments) -> Value:
 
 
 def _namespace(m: Machine, arguments: Arguments) -> Value:
-    made = m.heap.new(Instance(cells={CONTENT: arguments.rest} if arguments.rest else {}))
+    made = m.heap.new(Object(cells={CONTENT: arguments.rest} if arguments.rest else {}))
     made.cells.update(arguments.named.items())
     return (made,)
 

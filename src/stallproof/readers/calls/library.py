@@ -4,19 +4,19 @@ from stallproof.readers.calls import concurrency, containers, text
 from stallproof.readers.calls.escaping import escape
 from stallproof.readers.calls.known_functions import FUNCTIONS, UTILS
 from stallproof.readers.calls.machine import Machine
-from stallproof.readers.calls.tasks import Sending, Task
+from stallproof.readers.calls.tasks import PythonTask, Sending
 from stallproof.readers.calls.values import (
     UNKNOWN,
     Arguments,
     Atom,
+    BuiltRequest,
     Const,
     Dictionary,
-    Foreign,
-    Instance,
     Items,
+    LibraryName,
     Listing,
-    Request,
-    Unknown,
+    Object,
+    UnknownValue,
     Value,
     const,
     derived,
@@ -43,7 +43,7 @@ def call_function(m: Machine, name: str, arguments: Arguments) -> Value:
     if name in text.PURE_FUNCTIONS:
         return text.compute(m, text.PURE_FUNCTIONS[name], arguments, keeps_text=name == "str")
     if name in concurrency.THREADS or name.endswith(concurrency.POOLS):
-        made = m.heap.new(Instance(library_base=name))
+        made = m.heap.new(Object(library_base=name))
         call_method(m, made, "__init__", arguments)
         return (made,)
     if name.startswith(("queue.", "asyncio.")) and name.endswith("Queue"):
@@ -54,23 +54,23 @@ def call_function(m: Machine, name: str, arguments: Arguments) -> Value:
     grown = any(isinstance(atom, Listing) and not items_of(atom).exact for atom in arguments.get(0))
     _hand_over(m, last, arguments)
     if last in _STACKING or (grown and last in ("array", "asarray", "tensor")):
-        return (Unknown(name, stacked=True),)
+        return (UnknownValue(name, stacked=True),)
     is_own = from_arguments == UNKNOWN or name.startswith(("os.", "open"))
-    return derived((Foreign(name),)) if is_own else from_arguments
+    return derived((LibraryName(name),)) if is_own else from_arguments
 
 
 def call_method(m: Machine, receiver: Atom, name: str, arguments: Arguments) -> Value:
-    if isinstance(receiver, Const) or (isinstance(receiver, Unknown) and receiver.text):
+    if isinstance(receiver, Const) or (isinstance(receiver, UnknownValue) and receiver.text):
         return text.string_method(m, receiver, name, arguments)
     if isinstance(receiver, Dictionary):
         return containers.dictionary_method(m, receiver, name, arguments)
     if isinstance(receiver, Listing):
         return containers.listing_method(m, receiver, name, arguments)
-    if isinstance(receiver, Task):
+    if isinstance(receiver, PythonTask):
         return concurrency.task_method(m, receiver, name, arguments)
-    if isinstance(receiver, Request):
+    if isinstance(receiver, BuiltRequest):
         return _send(m, receiver, name) if name in ("exec", "async_exec") else UNKNOWN
-    if isinstance(receiver, Instance):
+    if isinstance(receiver, Object):
         if receiver.library_base in concurrency.THREADS:
             return concurrency.thread_method(m, receiver, name, arguments)
         if receiver.library_base.endswith(concurrency.POOLS):
@@ -82,19 +82,19 @@ def call_method(m: Machine, receiver: Atom, name: str, arguments: Arguments) -> 
     if name in concurrency.LOOP_METHODS:
         return concurrency.LOOP_METHODS[name](m, arguments)
     if (name == "async_exec" or (name == "exec" and not arguments.positional)) and not m.lost_request:
-        return _send(m, Request(derived((receiver,)), (), m.frame.scope.file, m.line), name)
+        return _send(m, BuiltRequest(derived((receiver,)), (), m.frame.scope.file, m.line), name)
     m.task.waits_blindly |= concurrency.is_blind_wait(receiver, name, arguments)
     _hand_over(m, name, arguments)
     return derived((receiver,), *arguments.values)
 
 
-def _send(m: Machine, request: Request, method: str) -> Value:
+def _send(m: Machine, request: BuiltRequest, method: str) -> Value:
     def send() -> Value:
         m.clock += 1
         m.events += 1
         m.risky_calls += 1
         m.sendings.append(Sending(request, m.task, method == "exec"))
-        return (Unknown("another model's response"),)
+        return (UnknownValue("another model's response"),)
 
     return send() if method == "exec" else (m.spawn(send),)
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from stallproof.readers.calls.heap import Cell, Changes, Heap
-from stallproof.readers.calls.tasks import Sending, Task
+from stallproof.readers.calls.sources import SourceFiles
+from stallproof.readers.calls.tasks import PythonTask, Sending
 from stallproof.readers.calls.values import (
     EMPTY,
     NONE,
@@ -20,10 +21,10 @@ from stallproof.readers.calls.values import (
     Class,
     Const,
     Function,
-    Instance,
     Items,
+    Mutable,
+    Object,
     Scope,
-    Table,
     Value,
     join,
     outline,
@@ -43,7 +44,7 @@ class TooMuchWork(Exception):
 
 
 @dataclass
-class Exit:
+class MeetingPoint:
     """A place where paths meet again, with what each had changed on its way."""
 
     mark: int
@@ -54,37 +55,40 @@ class Exit:
 @dataclass
 class Frame:
     scope: Scope
-    returns: Exit
+    returns: MeetingPoint
     function: Function | None = None
     receiver: Value = ()
-    loops: list[tuple[Exit, Exit]] = field(default_factory=list)  # where `break` and `continue` lead
+    loops: list[tuple[MeetingPoint, MeetingPoint]] = field(default_factory=list)  # where `break` and `continue` lead
     yields: list[Value] = field(default_factory=list)
     tested: Value = ()  # the unknowns on which its paths have parted
     defining: Class | None = None  # set while a class's body runs
 
 
 class Machine(ABC):
-    def __init__(self, entry: Path, model_dir: Path, decoupled: bool | None) -> None:
+    def __init__(self, entry: Path, model_dir: Path, decoupled: bool | None, sources: SourceFiles) -> None:
+        self.sources = sources
         self.entry = entry
         self.model_dir = model_dir
         self.decoupled = decoupled
         self.heap = Heap()
-        self.modules = self.heap.new(Table())
+        self.modules = self.heap.new(Mutable())
         self.search_path = [entry.parent, model_dir]
-        self.frame = Frame(Scope(entry), Exit(0))
+        self.frame = Frame(Scope(entry), MeetingPoint(0))
         self.line = 1
         self.steps = 0
         self.quiet_runs: dict[object, Value] = {}  # results of long functions that neither called nor changed anything
         self.stack: list[tuple[ast.AST, object]] = []
 
-        self.handlers: list[tuple[Exit | None, bool]] = []  # each open `try`, and whether it is there for a missing key
+        self.handlers: list[
+            tuple[MeetingPoint | None, bool]
+        ] = []  # each open `try`, and whether it is there for a missing key
         self.risky_calls = 0  # these two count what might have raised
         self.risky_lookups = 0
 
-        self.task = self.loading = Task()
-        self.executing = Task()
-        self.tasks: list[Task] = []
-        self.workers: list[tuple[Task, Callable[[], Value]]] = []  # started while loading; they outlive it
+        self.task = self.loading = PythonTask()
+        self.executing = PythonTask()
+        self.tasks: list[PythonTask] = []
+        self.workers: list[tuple[PythonTask, Callable[[], Value]]] = []  # started while loading; they outlive it
         self.serving = False
         self.polling = False
         self.past_requests = False  # a loop over the incoming requests has ended, so what follows serves them all
@@ -94,7 +98,7 @@ class Machine(ABC):
         self.sendings: list[Sending] = []
         self.built: set[tuple[Path, int]] = set()
         self.followed: set[ast.AST] = set()
-        self.exposed: dict[Instance, None] = {}  # objects whose methods a library may call
+        self.exposed: dict[Object, None] = {}  # objects whose methods a library may call
         self.lost_request = False
         self.dynamic = ""  # a way of reaching code that is not followed
         self.parsed: list[Path] = []
@@ -117,15 +121,15 @@ class Machine(ABC):
         if self.steps > MAX_STEPS:
             raise TooMuchWork
 
-    def exit(self) -> Exit:
-        return Exit(self.heap.mark())
+    def exit(self) -> MeetingPoint:
+        return MeetingPoint(self.heap.mark())
 
-    def arrive(self, place: Exit, value: Value = NONE) -> None:
+    def arrive(self, place: MeetingPoint, value: Value = NONE) -> None:
         self.spend(1 + (self.heap.mark() - place.mark) // 4)
         place.paths.append(self.heap.changes(place.mark))
         place.values.append(value)
 
-    def leave(self, place: Exit, value: Value = NONE) -> NoReturn:
+    def leave(self, place: MeetingPoint, value: Value = NONE) -> NoReturn:
         self.arrive(place, value)
         raise PathEnds
 
@@ -134,7 +138,7 @@ class Machine(ABC):
             self.arrive(catcher)
         raise PathEnds
 
-    def meet(self, place: Exit, test: Value = ()) -> Value:
+    def meet(self, place: MeetingPoint, test: Value = ()) -> Value:
         if not place.paths:
             raise PathEnds
         self.heap.undo(place.mark)
@@ -142,7 +146,7 @@ class Machine(ABC):
         self.heap.merge(place.paths, test)
         return without_defaults(join(place.values), test)
 
-    def follow(self, place: Exit, path: Callable[[], Value]) -> None:
+    def follow(self, place: MeetingPoint, path: Callable[[], Value]) -> None:
         with suppress(PathEnds):
             self.arrive(place, path())
 
@@ -202,8 +206,8 @@ class Machine(ABC):
             if (new := outline(table.cells[key]) - outline(old))
         }
 
-    def spawn(self, work: Callable[[], Value], own_thread: bool = False) -> Task:
-        task = Task(own_thread=own_thread)
+    def spawn(self, work: Callable[[], Value], own_thread: bool = False) -> PythonTask:
+        task = PythonTask(own_thread=own_thread)
         self.tasks.append(task)
         self.events += 1
         first = len(self.sendings)
@@ -214,14 +218,14 @@ class Machine(ABC):
             del self.sendings[first:]
         return task
 
-    def work_on(self, task: Task, work: Callable[[], Value]) -> None:
+    def work_on(self, task: PythonTask, work: Callable[[], Value]) -> None:
         outer = self.task, self.polling
         self.task, self.polling = task, False
         task.result = self.maybe(lambda: self.contain(work))
         task.ended_at = self.clock
         self.task, self.polling = outer
 
-    def wait(self, task: Task, surely: bool = True) -> Value:
+    def wait(self, task: PythonTask, surely: bool = True) -> Value:
         task.waiters[self.task] = surely or task.waiters.get(self.task, False)
         if task.overlaps is None:
             task.overlaps = task.ended_at != self.clock

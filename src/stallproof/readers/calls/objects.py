@@ -2,13 +2,12 @@
 
 import ast
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import PurePath
 
 from stallproof.readers.calls import containers, imports, library, text
 from stallproof.readers.calls.known_functions import SET_ATTRIBUTES
 from stallproof.readers.calls.machine import Frame, Machine
-from stallproof.readers.calls.tasks import Task
+from stallproof.readers.calls.tasks import PythonTask
 from stallproof.readers.calls.values import (
     ABSENT,
     CONTENT,
@@ -19,18 +18,18 @@ from stallproof.readers.calls.values import (
     Arguments,
     Atom,
     Bound,
+    BuiltRequest,
     Class,
     Const,
-    Foreign,
     Function,
-    Instance,
     Items,
+    LibraryName,
     Method,
-    Request,
+    Mutable,
+    Object,
     Scope,
     Super,
-    Table,
-    Unknown,
+    UnknownValue,
     Value,
     const,
     derived,
@@ -78,7 +77,7 @@ def make_class(m: Machine, node: ast.ClassDef) -> Value:
 
 
 def library_name(atom: Atom) -> str:
-    return atom.name if isinstance(atom, Foreign) else atom.source if isinstance(atom, Unknown) else ""
+    return atom.name if isinstance(atom, LibraryName) else atom.source if isinstance(atom, UnknownValue) else ""
 
 
 def decorate(m: Machine, value: Value, decorators: list[ast.expr]) -> Value:
@@ -93,15 +92,15 @@ def decorate(m: Machine, value: Value, decorators: list[ast.expr]) -> Value:
 
 
 def attribute(m: Machine, owner: Atom, name: str) -> Value:
-    if isinstance(owner, Foreign):
-        return (Foreign(f"{owner.name}.{name}"),) if owner.name.count(".") < 8 else UNKNOWN
+    if isinstance(owner, LibraryName):
+        return (LibraryName(f"{owner.name}.{name}"),) if owner.name.count(".") < 8 else UNKNOWN
     if isinstance(owner, Scope):
         return present(owner.cells.get(name, ())) or imports.submodule(m, owner, name) or UNKNOWN
     if isinstance(owner, Class):
         return _bind(m, _inherited((owner, *owner.ancestors), name), owner) or UNKNOWN
     if isinstance(owner, Super):
         return m.each(owner.receiver, lambda receiver: _from_super(m, receiver, owner.owner, name))
-    if isinstance(owner, Instance):
+    if isinstance(owner, Object):
         own = owner.cells.get(name, EMPTY)
         if ABSENT not in own:
             return own
@@ -121,12 +120,12 @@ def attribute(m: Machine, owner: Atom, name: str) -> Value:
         if name == "value":  # an enum's member stands for its value
             return (owner,)
     if isinstance(owner, Method) and (owner.name, name) == ("__dict__", "update"):
-        return (Bound((Foreign(SET_ATTRIBUTES),), Arguments(((owner.receiver,),))),)
+        return (Bound((LibraryName(SET_ATTRIBUTES),), Arguments(((owner.receiver,),))),)
     return (Method(derived((owner,))[0] if isinstance(owner, Method) else owner, name),)
 
 
 def lineage(atom: Atom) -> tuple[Class, ...]:
-    cls = atom.cls if isinstance(atom, Instance) else atom
+    cls = atom.cls if isinstance(atom, Object) else atom
     return (cls, *cls.ancestors) if isinstance(cls, Class) else ()
 
 
@@ -156,7 +155,7 @@ def _bind(m: Machine, value: Value, receiver: Atom) -> Value:
 
 def call(m: Machine, target: Atom, arguments: Arguments) -> Value:
     if isinstance(target, Function):
-        if isinstance(target.node, ast.AsyncFunctionDef) or _yields(target.node):
+        if isinstance(target.node, ast.AsyncFunctionDef) or m.sources.is_generator(target.node):
             return (m.spawn(lambda: run_function(m, target, arguments)),)
         return run_function(m, target, arguments)
     if isinstance(target, Bound):
@@ -165,11 +164,11 @@ def call(m: Machine, target: Atom, arguments: Arguments) -> Value:
         return m.call(target.target, Arguments(first.positional + arguments.positional, named, rest))
     if isinstance(target, Class):
         return _construct(m, target, arguments)
-    if isinstance(target, Foreign):
+    if isinstance(target, LibraryName):
         return library.call_function(m, target.name, arguments)
     if isinstance(target, Method):
         return library.call_method(m, target.receiver, target.name, arguments)
-    if isinstance(target, Instance):
+    if isinstance(target, Object):
         name = "forward" if target.library_base.endswith(".Module") else "__call__"
         return m.call(
             m.attribute((target,), "__call__" if _inherited(lineage(target), "__call__") else name), arguments
@@ -180,7 +179,7 @@ def call(m: Machine, target: Atom, arguments: Arguments) -> Value:
 def _construct(m: Machine, cls: Class, arguments: Arguments) -> Value:
     if cls.library_base.startswith("enum."):
         return containers.any_item(containers.iterate(m, (cls,)))
-    made = m.heap.new(Instance(cls, cls.library_base))
+    made = m.heap.new(Object(cls, cls.library_base))
     if cls.library_base:
         m.exposed[made] = None
     line = lineage(cls)
@@ -195,7 +194,7 @@ def _construct(m: Machine, cls: Class, arguments: Arguments) -> Value:
         if given := arguments.get(position, name):
             made.cells[name] = given
         elif "Settings" in cls.library_base:  # pydantic's, which the environment overrides
-            made.cells[name] = (Unknown(ENVIRONMENT),)
+            made.cells[name] = (UnknownValue(ENVIRONMENT),)
     m.call(m.attribute((made,), "__post_init__"), Arguments())
     return (made,)
 
@@ -205,7 +204,7 @@ def run_function(m: Machine, function: Function, arguments: Arguments) -> Value:
     earlier = [shape for running, shape in m.stack if running is node]
     if len(earlier) >= MAX_RECURSION:
         arguments = Arguments(arguments.positional[: function.owner is not None], rest=UNKNOWN)
-    shape = [(outline(v), [a for a in v if isinstance(a, Instance)]) for v in arguments.values]
+    shape = [(outline(v), [a for a in v if isinstance(a, Object)]) for v in arguments.values]
     if shape in earlier or len(earlier) > MAX_RECURSION:
         return UNKNOWN
     m.stack.append((node, shape))
@@ -217,7 +216,7 @@ def run_function(m: Machine, function: Function, arguments: Arguments) -> Value:
 
 def _run_or_recall(m: Machine, function: Function, arguments: Arguments) -> Value:
     """Most of a model is tensor work that loops reach many times over, and that is not worth following again."""
-    objects = [atom for value in arguments.values for atom in value if isinstance(atom, Instance)]
+    objects = [atom for value in arguments.values for atom in value if isinstance(atom, Object)]
     state = frozenset((key, outline(value)) for atom in objects for key, value in atom.cells.items())
     key = (function, tuple(map(outline, arguments.values)), state, m.serving)
     if key in m.quiet_runs:
@@ -226,7 +225,7 @@ def _run_or_recall(m: Machine, function: Function, arguments: Arguments) -> Valu
     mark, steps, events = m.heap.mark(), m.steps, m.events
     result = _run_body(m, function, arguments)
     if m.steps - steps > LONG_RUN_STEPS and m.events == events and not m.growth(mark):
-        is_plain = not any(isinstance(atom, Table) for atom in result)
+        is_plain = not any(isinstance(atom, Mutable) for atom in result)
         if is_plain or not _holds_text(result):
             m.quiet_runs[key] = result if is_plain else UNKNOWN
     return result
@@ -235,9 +234,9 @@ def _run_or_recall(m: Machine, function: Function, arguments: Arguments) -> Valu
 def _holds_text(value: Value, depth: int = 2) -> bool:
     return any(
         isinstance(only((atom,)), str)
-        or isinstance(atom, Instance | Request | Function | Bound | Task)
+        or isinstance(atom, Object | BuiltRequest | Function | Bound | PythonTask)
         or (isinstance(atom, Items) and _holds_text(join(atom.values), depth))
-        or (isinstance(atom, Table) and (not depth or _holds_text(join(atom.cells.values()), depth - 1)))
+        or (isinstance(atom, Mutable) and (not depth or _holds_text(join(atom.cells.values()), depth - 1)))
         for atom in value
     )
 
@@ -270,15 +269,3 @@ def _parameters(m: Machine, function: Function, arguments: Arguments) -> dict[st
         more = arguments.positional[len(positional) :] + ((arguments.rest,) if arguments.rest else ())
         bound[listed.vararg.arg] = m.heap.listing(Items(more, not arguments.rest))
     return bound
-
-
-@lru_cache(maxsize=1024)
-def _yields(function: ast.AST) -> bool:
-    pending = list(ast.iter_child_nodes(function))
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.Yield | ast.YieldFrom):
-            return True
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
-            pending += ast.iter_child_nodes(node)
-    return False

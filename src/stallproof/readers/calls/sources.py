@@ -22,22 +22,39 @@ def read_source(path: Path) -> bytes:
     return read_bytes(path)
 
 
-def parse_source(path: Path) -> ast.Module:
-    try:
-        return _parse(read_source(path))
-    except SyntaxError as error:
-        raise InputError(f"Python cannot parse it: {error.msg}", shown(path), error.lineno or 1) from None
-    except ValueError as error:
-        raise InputError(f"Python cannot parse it: {error}", shown(path), 1) from None
-    except (RecursionError, MemoryError):
-        raise InputError("it is nested too deeply for Python to parse", shown(path), 1) from None
+class SourceFiles:
+    """One run's syntax trees. Models often carry copies of one helper, so a tree is kept by its source."""
+
+    def __init__(self) -> None:
+        self._parse = lru_cache(maxsize=32)(_parse)
+        self.is_generator = lru_cache(maxsize=1024)(_is_generator)
+
+    def parse(self, path: Path) -> ast.Module:
+        try:
+            return self._parse(read_source(path))
+        except SyntaxError as error:
+            raise InputError(f"Python cannot parse it: {error.msg}", shown(path), error.lineno or 1) from None
+        except ValueError as error:
+            raise InputError(f"Python cannot parse it: {error}", shown(path), 1) from None
+        except (RecursionError, MemoryError):
+            raise InputError("it is nested too deeply for Python to parse", shown(path), 1) from None
 
 
-@lru_cache(maxsize=32)
 def _parse(source: bytes) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return ast.parse(source)
+
+
+def _is_generator(function: ast.AST) -> bool:
+    pending = list(ast.iter_child_nodes(function))
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Yield | ast.YieldFrom):
+            return True
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda):
+            pending += ast.iter_child_nodes(node)
+    return False
 
 
 def mentions(path: Path, *words: bytes) -> bool:
@@ -75,12 +92,12 @@ def find_module(name: str, folders: Iterable[Path]) -> Path | None:
     return bare
 
 
-def request_lines(path: Path) -> list[int]:
+def request_lines(sources: SourceFiles, path: Path) -> list[int]:
     """The lines of code that name the class of a request, other than in an annotation."""
     if not mentions(path, b"InferenceRequest"):
         return []
     try:
-        pending: list[ast.AST] = [parse_source(path)]
+        pending: list[ast.AST] = [sources.parse(path)]
     except InputError:
         return [1]
     lines = set()

@@ -6,17 +6,22 @@ from pathlib import Path
 
 from stallproof.readers.calls.interpreter import Interpreter, Lifecycle
 from stallproof.readers.calls.machine import MAX_STEPS, TooMuchWork
-from stallproof.readers.calls.sources import mentions, python_files, request_lines
-from stallproof.readers.calls.tasks import Sending, Waiting, strongest
-from stallproof.readers.calls.values import ABSENT, EMPTY, NONE, Const, Unknown, join, only, source_of
+from stallproof.readers.calls.sources import SourceFiles, mentions, python_files, request_lines
+from stallproof.readers.calls.tasks import Sending, WaitedTasks, strongest
+from stallproof.readers.calls.values import ABSENT, EMPTY, NONE, Const, UnknownValue, join, only, source_of
 from stallproof.readers.files import shown
 from stallproof.spec.inputs.calls import Call, ModelCode
 
 
 def follow_model(
-    entry: Path, model_dir: Path, model_name: str, parameters: Mapping[str, str], decoupled: bool | None
+    entry: Path,
+    model_dir: Path,
+    model_name: str,
+    parameters: Mapping[str, str],
+    decoupled: bool | None,
+    sources: SourceFiles,
 ) -> ModelCode:
-    m = Interpreter(entry, model_dir, decoupled)
+    m = Interpreter(entry, model_dir, decoupled, sources)
     life = Lifecycle(m, model_name, parameters)
     try:
         life.follow()
@@ -42,7 +47,7 @@ def follow_model(
 
 def _calls_seen(life: Lifecycle) -> Iterator[Call]:
     m = life.m
-    waiting = Waiting(m.executing, m.tasks)
+    waiting = WaitedTasks(m.executing, m.tasks)
     left_running = _is_left_running(life)
     for sending in dict.fromkeys(m.sendings):
         holds, why = waiting.waited_for(sending.task), "the source does not show whether execute waits for it"
@@ -77,7 +82,7 @@ def _callees(sending: Sending) -> Iterator[Call]:
             name = atom.value.decode(errors="replace") if isinstance(atom.value, bytes) else atom.value
             if name and isinstance(name, str):
                 yield from (replace(place, callee=name, version=version) for version in versions)
-        elif isinstance(atom, Unknown) and atom.text:
+        elif isinstance(atom, UnknownValue) and atom.text:
             yield from (replace(place, callee=atom.text, version=version) for version in versions)
         else:
             source = source_of(atom)
@@ -100,7 +105,7 @@ def _calls_unseen(life: Lifecycle) -> Iterator[Call]:
         yield Call(None, shown(m.problems[0][0]), 1, why_unknown="this file could not be read to its end")
     elif m.dynamic:
         for file in telling:
-            if unbuilt := [line for line in request_lines(file) if (file, line) not in m.built]:
+            if unbuilt := [line for line in request_lines(m.sources, file) if (file, line) not in m.built]:
                 yield Call(None, shown(file), unbuilt[0], why_unknown=f"it may be reached through {m.dynamic}")
 
 

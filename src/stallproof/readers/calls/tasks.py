@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from stallproof.readers.calls.values import UNKNOWN, Atom, Request, Value
+from stallproof.readers.calls.values import UNKNOWN, Atom, BuiltRequest, Value
 
 
 @dataclass(eq=False)
-class Task(Atom):
+class PythonTask(Atom):
     """Work that need not end before its maker goes on: a thread, a future, a coroutine or a generator."""
 
     result: Value = UNKNOWN
-    waiters: dict["Task", bool] = field(default_factory=dict)  # to whether that one surely waits to the end
+    waiters: dict["PythonTask", bool] = field(default_factory=dict)  # to whether that one surely waits to the end
     ended_at: int = -1
     overlaps: bool | None = None  # whether other work starts before the first wait for it
     own_thread: bool = False
@@ -20,8 +20,8 @@ class Task(Atom):
 
 @dataclass(frozen=True)
 class Sending:
-    request: Request
-    task: Task
+    request: BuiltRequest
+    task: PythonTask
     blocks_thread: bool
 
 
@@ -30,11 +30,11 @@ def strongest(answers: Iterable[bool | None]) -> bool | None:
     return True if True in given else None if None in given else False
 
 
-class Waiting:
+class WaitedTasks:
     """The tasks of one model, seen from its `execute`."""
 
-    def __init__(self, execute: Task, tasks: Iterable[Task]) -> None:
-        awaited: dict[Task, list[Task]] = {}
+    def __init__(self, execute: PythonTask, tasks: Iterable[PythonTask]) -> None:
+        awaited: dict[PythonTask, list[PythonTask]] = {}
         for task in tasks:
             for waiter in task.waiters:
                 awaited.setdefault(waiter, []).append(task)
@@ -43,24 +43,24 @@ class Waiting:
         self._possible = set(_reach(execute, lambda waiter: awaited.get(waiter, ())))
         self._blind = any(task.waits_blindly for task in self._possible)
 
-    def waited_for(self, task: Task) -> bool | None:
+    def waited_for(self, task: PythonTask) -> bool | None:
         if task in self._sure:
             return True
         in_background = any(t.own_thread or (t.ended_at >= 0 and not t.waiters) for t in self._chain(task))
         return None if task in self._possible or (self._blind and in_background) else False
 
-    def overlaps(self, task: Task) -> bool:
+    def overlaps(self, task: PythonTask) -> bool:
         return any(t.overlaps is not False for t in self._chain(task) if t is not self._execute)
 
-    def on_own_thread(self, task: Task) -> bool:
+    def on_own_thread(self, task: PythonTask) -> bool:
         return any(t.own_thread for t in self._chain(task))
 
     @staticmethod
-    def _chain(task: Task) -> Iterator[Task]:
+    def _chain(task: PythonTask) -> Iterator[PythonTask]:
         return _reach(task, lambda waited: waited.waiters)
 
 
-def _reach(start: Task, neighbours: Callable[[Task], Iterable[Task]]) -> Iterator[Task]:
+def _reach(start: PythonTask, neighbours: Callable[[PythonTask], Iterable[PythonTask]]) -> Iterator[PythonTask]:
     seen, pending = {start}, [start]
     while pending:
         yield (task := pending.pop())

@@ -20,7 +20,7 @@ from stallproof.readers.calls.values import (
     Const,
     Items,
     Listing,
-    Unknown,
+    UnknownValue,
     Value,
     const,
     derived,
@@ -72,7 +72,7 @@ _STRING_METHODS = {
 def parameter(text: str) -> Value:
     """A string from the config, where a placeholder is still to be filled."""
     found = PLACEHOLDER.search(text)
-    return (Unknown(f"the placeholder {found[0]}", text),) if found else const(text)
+    return (UnknownValue(f"the placeholder {found[0]}", text),) if found else const(text)
 
 
 def compute(m: Machine, function: Callable[..., object], arguments: Arguments, keeps_text: bool = False) -> Value:
@@ -92,7 +92,7 @@ def compute(m: Machine, function: Callable[..., object], arguments: Arguments, k
             m.risky_calls += 1
             results.append(derived(atoms))
         else:
-            results.append(from_plain(m, result, any(isinstance(atom, Unknown | Listing) for atom in atoms)))
+            results.append(from_plain(m, result, any(isinstance(atom, UnknownValue | Listing) for atom in atoms)))
     return join(results)
 
 
@@ -130,7 +130,7 @@ def formatted(value: object, spec: str) -> str:
 def _plain(atom: Atom, keeps_text: bool) -> object:
     if isinstance(atom, Const):
         return atom.value
-    if isinstance(atom, Unknown) and atom.text and keeps_text:
+    if isinstance(atom, UnknownValue) and atom.text and keeps_text:
         return atom.text
     if isinstance(atom, Listing) and (items := items_of(atom)).exact:
         flat = all(len(value) == 1 and not isinstance(value[0], Listing) for value in items.values)

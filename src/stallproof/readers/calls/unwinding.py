@@ -9,21 +9,31 @@ from itertools import chain
 from stallproof.readers.calls import imports, objects
 from stallproof.readers.calls.expressions import assign
 from stallproof.readers.calls.heap import Changes
-from stallproof.readers.calls.machine import Exit, Machine
-from stallproof.readers.calls.tasks import Task
-from stallproof.readers.calls.values import ENVIRONMENT, NONE, UNKNOWN, Arguments, Foreign, Method, Unknown, Value, join
+from stallproof.readers.calls.machine import Machine, MeetingPoint
+from stallproof.readers.calls.tasks import PythonTask
+from stallproof.readers.calls.values import (
+    ENVIRONMENT,
+    NONE,
+    UNKNOWN,
+    Arguments,
+    LibraryName,
+    Method,
+    UnknownValue,
+    Value,
+    join,
+)
 
 
 @dataclass(frozen=True)
 class _Attempt:
-    ended: Exit
-    raised: Exit
+    ended: MeetingPoint
+    raised: MeetingPoint
     midway: list[Changes]  # between them, these cover every state that the body passed through
     risky_call: bool
     risky_lookup: bool
 
-    def failing(self, midway: bool) -> Exit:
-        return Exit(self.raised.mark, self.raised.paths + (self.midway if midway else []))
+    def failing(self, midway: bool) -> MeetingPoint:
+        return MeetingPoint(self.raised.mark, self.raised.paths + (self.midway if midway else []))
 
 
 def _attempt(m: Machine, body: Callable[[], Value], for_missing_key: bool) -> _Attempt:
@@ -55,10 +65,10 @@ def _run_with_handlers(m: Machine, node: ast.Try | ast.TryStar) -> Value:
         m.follow(ends, partial(_handle, m, handler, attempt.failing(midway)))
     # What was raised may pass these handlers by, so a `try` further out has to reckon with it too.
     m.risky_calls += bool(attempt.raised.paths) and not any(for_key) and m.serving
-    return m.meet(ends, (Unknown(ENVIRONMENT),) if attempt.risky_lookup else ())
+    return m.meet(ends, (UnknownValue(ENVIRONMENT),) if attempt.risky_lookup else ())
 
 
-def _handle(m: Machine, handler: ast.ExceptHandler, raised: Exit) -> Value:
+def _handle(m: Machine, handler: ast.ExceptHandler, raised: MeetingPoint) -> Value:
     m.meet(raised)
     if handler.name:
         imports.bind(m, handler.name, UNKNOWN)
@@ -74,12 +84,12 @@ def _clean_up_after(m: Machine, body: Callable[[], Value], cleanup: Callable[[],
     attempt = _attempt(m, body, m.handlers[-1][1])
     frame.returns, frame.loops = returns, loops
 
-    def go_on(way: Exit, onward: Callable[[Value], Value]) -> Value:
+    def go_on(way: MeetingPoint, onward: Callable[[Value], Value]) -> Value:
         value = m.meet(way)
         cleanup()
         return onward(value)
 
-    ends = Exit(attempt.ended.mark)
+    ends = MeetingPoint(attempt.ended.mark)
     m.follow(ends, partial(go_on, attempt.ended, lambda _: NONE))
     for way, place in zip(held, [returns, *chain(*loops[-1:])], strict=True):
         m.follow(ends, partial(go_on, way, partial(m.leave, place)))
@@ -95,13 +105,13 @@ def run_with(m: Machine, node: ast.With | ast.AsyncWith, items: Sequence[ast.wit
 
     def call(name: str, *given: Value) -> Value:
         result = m.call(m.attribute(manager, f"{prefix}{name}__"), Arguments(given))
-        return join(m.wait(atom) if isinstance(atom, Task) else (atom,) for atom in result)
+        return join(m.wait(atom) if isinstance(atom, PythonTask) else (atom,) for atom in result)
 
     entered = call("enter")
     if items[0].optional_vars:
         assign(m, items[0].optional_vars, entered)
     body = partial(run_with, m, node, items[1:])
     may_be_cut_short = any("suppress" in objects.library_name(atom) for atom in manager)
-    if all(isinstance(atom, Unknown | Method | Foreign) for atom in manager):
+    if all(isinstance(atom, UnknownValue | Method | LibraryName) for atom in manager):
         return m.maybe(body) if may_be_cut_short else body()
     return _clean_up_after(m, body, partial(call, "exit", UNKNOWN, UNKNOWN, UNKNOWN))

@@ -23,14 +23,14 @@ class Const(Atom):
 
 
 @dataclass(frozen=True)
-class Unknown(Atom):
+class UnknownValue(Atom):
     source: str = ""  # where it comes from, in the user's terms
     text: str | None = None  # set for a string that is known but for its `${NAME}` placeholders
     stacked: bool = False  # made by joining tensors, so as a batch it may be of any size
 
 
 @dataclass(frozen=True)
-class Foreign(Atom):
+class LibraryName(Atom):
     """Something from a library, by its dotted name."""
 
     name: str
@@ -64,14 +64,14 @@ class Arguments:
 
 
 @dataclass(eq=False)
-class Table(Atom):
+class Mutable(Atom):
     """Anything that can change. Its cells are written through the heap."""
 
     cells: dict[Hashable, Value] = field(default_factory=dict, kw_only=True, repr=False)
 
 
 @dataclass(eq=False)
-class Scope(Table):
+class Scope(Mutable):
     """The names of a function's run or, with no parent, of a module."""
 
     file: Path
@@ -81,26 +81,26 @@ class Scope(Table):
 
 
 @dataclass(eq=False)
-class Listing(Table):
+class Listing(Mutable):
     """A list, tuple, set or queue."""
 
     is_queue: bool = False
 
 
 @dataclass(eq=False)
-class Dictionary(Table):
+class Dictionary(Mutable):
     """Its cells are keyed by `Const`; `CONTENT` holds what lies under keys that are not known."""
 
 
 @dataclass(eq=False)
-class Class(Table):
+class Class(Mutable):
     node: ast.ClassDef
     ancestors: tuple["Class", ...] = ()
     library_base: str = ""
 
 
 @dataclass(eq=False)
-class Instance(Table):
+class Object(Mutable):
     cls: Class | None = None
     library_base: str = ""
     fields: tuple[str, ...] = ()  # those of a named tuple
@@ -138,7 +138,7 @@ class Super(Atom):
 
 
 @dataclass(frozen=True)
-class Request(Atom):
+class BuiltRequest(Atom):
     """A `pb_utils.InferenceRequest` that has been built. It is a call only once it is sent."""
 
     callee: Value
@@ -151,8 +151,8 @@ class Request(Atom):
 CONTENT = "<content>"
 ENVIRONMENT = "the environment"
 ABSENT = Atom()  # among a cell's possibilities: it may not be set
-UNKNOWN: Value = (Unknown(),)
-AN_INCOMING_REQUEST = Unknown("the request")
+UNKNOWN: Value = (UnknownValue(),)
+AN_INCOMING_REQUEST = UnknownValue("the request")
 NONE: Value = (Const(None),)
 EMPTY: Value = (ABSENT,)
 
@@ -183,24 +183,24 @@ def only(value: Value) -> object:
 
 
 def source_of(atom: Atom) -> str:
-    if isinstance(atom, Foreign):
+    if isinstance(atom, LibraryName):
         return ENVIRONMENT if atom.name.startswith(("os.environ", "os.getenv")) else atom.name
     if isinstance(atom, Method):
         return source_of(atom.receiver)
-    return atom.source if isinstance(atom, Unknown) else ""
+    return atom.source if isinstance(atom, UnknownValue) else ""
 
 
 def derived(*values: Value) -> Value:
     """An unknown that is computed from these, and so comes from where they do."""
     atoms = [atom.receiver if isinstance(atom, Method) else atom for value in values for atom in value]
     source = next(filter(None, map(source_of, atoms)), "")
-    return (Unknown(source, stacked=any(isinstance(atom, Unknown) and atom.stacked for atom in atoms)),)
+    return (UnknownValue(source, stacked=any(isinstance(atom, UnknownValue) and atom.stacked for atom in atoms)),)
 
 
 def without_defaults(value: Value, test: Value) -> Value:
     """Drops the names that only stand in when the unknown under test is not set: to report them is to guess."""
     tested = {source_of(atom) for atom in test} - {""}
-    if not any(isinstance(atom, Unknown) and atom.source in tested for atom in value):
+    if not any(isinstance(atom, UnknownValue) and atom.source in tested for atom in value):
         return value
     return tuple(atom for atom in value if not (isinstance(atom, Const) and isinstance(atom.value, str)))
 
@@ -233,7 +233,7 @@ def _truth(atom: Atom) -> bool | None:
     if isinstance(atom, Dictionary):
         entries, exact = entries_of(atom)
         return bool(entries) if exact else None
-    return True if isinstance(atom, Function | Bound | Class | Request) else None
+    return True if isinstance(atom, Function | Bound | Class | BuiltRequest) else None
 
 
 def outline(value: Value, depth: int = 2) -> frozenset[object]:
@@ -244,15 +244,15 @@ def outline(value: Value, depth: int = 2) -> frozenset[object]:
             marks.update(outline(join(atom.values), depth))
         elif isinstance(atom, Listing | Dictionary):
             inner = outline(join(atom.cells.values()), depth - 1) if depth else ()
-            marks.update([Table, *((Table, mark) for mark in inner)])
-        elif isinstance(atom, Instance):
+            marks.update([Mutable, *((Mutable, mark) for mark in inner)])
+        elif isinstance(atom, Object):
             marks.add(atom.cls and atom.cls.node)
         elif isinstance(atom, Function | Class):
             marks.add(atom.node)
         elif isinstance(atom, Bound):
             marks.add(outline(atom.target, depth))
-        elif isinstance(atom, Unknown):
-            marks.add(atom.text or Unknown)
+        elif isinstance(atom, UnknownValue):
+            marks.add(atom.text or UnknownValue)
         else:
-            marks.add(atom if isinstance(atom, Const | Foreign | Request) else type(atom))
+            marks.add(atom if isinstance(atom, Const | LibraryName | BuiltRequest) else type(atom))
     return frozenset(marks)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from stallproof.readers.models.draft import Draft
+from stallproof.readers.models.draft import ModelDraft
 from stallproof.readers.models.templates import names_in
 from stallproof.spec.inputs.calls import Call
 from stallproof.spec.inputs.deployment import Gap, Unknown
@@ -11,14 +11,14 @@ from stallproof.spec.inputs.settings import DeclaredCalls
 
 
 @dataclass
-class Calls:
+class SettledCalls:
     by_version: dict[int, tuple[Call, ...]] = field(default_factory=dict)
     unresolved: list[Unknown] = field(default_factory=list)
     may_hold: bool = False  # one of the unresolved may keep its instance
 
 
-def calls_of(draft: Draft, declared: DeclaredCalls, aliases: Mapping[str, str]) -> Calls:
-    found = Calls()
+def calls_of(draft: ModelDraft, declared: DeclaredCalls, aliases: Mapping[str, str]) -> SettledCalls:
+    found = SettledCalls()
     for version in draft.versions:
         resolved, open_calls = [], []
         code = draft.code.get(version)
@@ -51,7 +51,7 @@ def calls_of(draft: Draft, declared: DeclaredCalls, aliases: Mapping[str, str]) 
     return found
 
 
-def _unknown_callee(draft: Draft, call: Call) -> Unknown:
+def _unknown_callee(draft: ModelDraft, call: Call) -> Unknown:
     names = [] if draft.reading.settings.rendered else names_in(call.callee or "")
     if names:
         return Unknown(Gap.PLACEHOLDER, names[0], call.file, call.line)

@@ -1,15 +1,18 @@
 """One model's files, read and parsed, before it is set beside the other models."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from stallproof.readers.calls.model import read_model_code
+from stallproof.readers.calls.sources import SourceFiles
 from stallproof.readers.discovery import ModelFolder
-from stallproof.readers.files import marked_encoding, read_bytes, shown
+from stallproof.readers.files import read_bytes, shown
 from stallproof.readers.models.backends import COMPLETE_FROM_WEIGHTS, backend_of
 from stallproof.readers.models.templates import fill, names_in
-from stallproof.readers.pbtxt.parse import Parsed, parse_config
+from stallproof.readers.pbtxt.parse import ParsedConfig, parse_config
 from stallproof.readers.pbtxt.schema import Message
 from stallproof.readers.server_args import ServerArgs
 from stallproof.spec.errors import InputError
@@ -20,12 +23,13 @@ from stallproof.spec.triton.behaviour import Release
 
 
 @dataclass
-class Reading:
+class ReadContext:
     """What one run reads every model with, and what it learns on the way."""
 
     settings: Settings
     flags: ServerArgs
     release: Release
+    sources: SourceFiles = field(default_factory=SourceFiles)
     used_values: set[str] = field(default_factory=set)
     warnings: dict[Path, list[str]] = field(default_factory=dict)  # by model folder
     notes: dict[str, list[str]] = field(default_factory=dict)  # an assumption, and the models for which it was made
@@ -43,11 +47,11 @@ class Reading:
 
 
 @dataclass
-class Draft:
+class ModelDraft:
     folder: ModelFolder
     file: str
-    parsed: Parsed
-    reading: Reading
+    parsed: ParsedConfig
+    reading: ReadContext
 
     @property
     def name(self) -> str:
@@ -87,7 +91,7 @@ class Draft:
         if any(not hole.field and hole.path.partition(".")[0] in tops for hole in outline.holes):
             return False
         # A string's `$` is written as an octal escape in a statement.
-        templated = (each for each in outline.statements if "\\044" in each.text and "model_name" not in each.path)
+        templated = (each for each in outline.statements if "\\044" in each.value and "model_name" not in each.path)
         return self.reading.settings.rendered or not any(each.path.partition(".")[0] in tops for each in templated)
 
     @property
@@ -117,12 +121,10 @@ class Draft:
     def code(self) -> Mapping[int, ModelCode]:
         if not self.entries:
             return {}
-        from stallproof.readers.calls.model import read_model_code
-
         parameters = {key: value.string_value for key, value in sorted(self.config.parameters.items())}
         decoupled = None if self.is_open("model_transaction_policy") else self.is_decoupled
         return {
-            version: read_model_code(path, self.folder.path, self.name, parameters, decoupled=decoupled)
+            version: read_model_code(path, self.folder.path, self.name, parameters, decoupled, self.reading.sources)
             for version, path in self.entries.items()
         }
 
@@ -155,13 +157,15 @@ class Draft:
         return self.is_open("max_batch_size") or (self.completed and not self.config.max_batch_size)
 
 
-def read_draft(folder: ModelFolder, file: str, reading: Reading, refusals: list[Refusal]) -> Draft:
+def read_draft(folder: ModelFolder, file: str, reading: ReadContext, refusals: list[Refusal]) -> ModelDraft:
     """Raises Refused for a config that cannot be parsed, and InputError for one that cannot be read."""
     data = read_bytes(folder.config) if folder.config else b""
-    if encoding := marked_encoding(data):
-        cause = "the file starts with a byte order mark" if "8" in encoding else f"the file is in {encoding.upper()}"
+    # Triton reads the bytes as they are, so it refuses a mark and takes any byte in a comment or a string.
+    if (encoding := json.detect_encoding(data)) != "utf-8":
+        marked = encoding == "utf-8-sig"
+        cause = "the file starts with a byte order mark" if marked else f"the file is in {encoding.upper()}"
         refusals.append(Refusal("encoding", cause, "Save it as UTF-8 with no byte order mark.", 1))
-    text = data.decode(encoding, "replace") if encoding else data.decode(errors="surrogateescape")
+    text = data.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
     if "#" in text and "\r" in text.strip() and "\n" not in text.strip():
         cause = "its lines end in carriage returns alone, so Triton reads all that follows a # as one comment"
         reading.warn(folder, f"{file}: {cause}. Save it with LF or CRLF line ends")
@@ -171,7 +175,7 @@ def read_draft(folder: ModelFolder, file: str, reading: Reading, refusals: list[
     parsed.message.backend = backend_of(parsed.message, folder)
     for token in parsed.outline.skipped:
         reading.warn(folder, f"{file}:{token.line}: {token} is newer than stallproof's schema, and was passed over")
-    return Draft(folder, file, parsed, reading)
+    return ModelDraft(folder, file, parsed, reading)
 
 
 def file_of(folder: ModelFolder) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
-from stallproof.readers.discovery import CONFIG, ModelFolder, Site
+from stallproof.readers.discovery import CONFIG, ModelFolder, RepositoryFolder
 from stallproof.readers.files import shown
 from stallproof.readers.models.backends import backend_refusals, engine_of
 from stallproof.readers.models.callees import calls_of
-from stallproof.readers.models.draft import Draft, Reading, file_of, read_draft
+from stallproof.readers.models.draft import ModelDraft, ReadContext, file_of, read_draft
 from stallproof.readers.models.refusals.dataflow import STEPS, ensemble_refusals
 from stallproof.readers.models.refusals.ensembles import batch_unknowns, step_refusals
 from stallproof.readers.models.refusals.resources import Uses, note_uses, resource_refusal
@@ -26,9 +26,9 @@ GPUS_TRIED = (1, 2, 8)
 _LEVEL_POLICIES = "dynamic_batching.priority_queue_policy"
 
 
-def read_repository(site: Site, reading: Reading) -> Repository:
+def read_repository(site: RepositoryFolder, reading: ReadContext) -> Repository:
     models: dict[str, Model] = {}
-    drafts: dict[str, Draft] = {}
+    drafts: dict[str, ModelDraft] = {}
     for name, folder in site.folders.items():
         models[name], draft = _read(folder, reading)
         if draft:
@@ -70,7 +70,7 @@ def _refused_with_limiter(models: Mapping[str, Model], server: ServerConfig) -> 
             note_uses(name, instances, uses)
 
 
-def _read(folder: ModelFolder, reading: Reading) -> tuple[Model, Draft | None]:
+def _read(folder: ModelFolder, reading: ReadContext) -> tuple[Model, ModelDraft | None]:
     file = file_of(folder)
     refusals: list[Refusal] = []
     draft = None
@@ -86,7 +86,7 @@ def _read(folder: ModelFolder, reading: Reading) -> tuple[Model, Draft | None]:
     return Model(folder.name, file, refusals=tuple(refusals)), draft
 
 
-def _gpu_counts(drafts: Mapping[str, Draft], reading: Reading) -> tuple[int, ...]:
+def _gpu_counts(drafts: Mapping[str, ModelDraft], reading: ReadContext) -> tuple[int, ...]:
     """A config that names GPU 3 shows that the server has four or more, so fewer are not tried."""
     if reading.settings.gpus is not None:
         return (reading.settings.gpus,)
@@ -104,7 +104,7 @@ def _gpu_counts(drafts: Mapping[str, Draft], reading: Reading) -> tuple[int, ...
     return tuple(count for count in GPUS_TRIED if count > highest) or (highest + 1,)
 
 
-def _refusals(draft: Draft, site: Site) -> Iterator[Refusal]:
+def _refusals(draft: ModelDraft, site: RepositoryFolder) -> Iterator[Refusal]:
     config, reading = draft.config, draft.reading
     if config.name and config.name != draft.name and not draft.is_template(config.name):
         if site.named:
@@ -126,7 +126,7 @@ def _refusals(draft: Draft, site: Site) -> Iterator[Refusal]:
 
 
 def _model(
-    draft: Draft, gpus: tuple[int, ...], uses: Uses, declared: DeclaredCalls, aliases: Mapping[str, str]
+    draft: ModelDraft, gpus: tuple[int, ...], uses: Uses, declared: DeclaredCalls, aliases: Mapping[str, str]
 ) -> Model:
     config = draft.config
     variants, opaque = variants_of(draft, gpus, uses)
@@ -151,12 +151,12 @@ def _model(
     )
 
 
-def _lines(draft: Draft) -> dict[str, int]:
+def _lines(draft: ModelDraft) -> dict[str, int]:
     """Each field's line, also by the resource's name or the priority level under which a rule knows it."""
     lines = draft.parsed.lines
     levels = {
-        path.removesuffix(".key"): f"{_LEVEL_POLICIES}.level {text.removeprefix('key: ')}"
-        for path, text, _ in draft.parsed.outline.statements
+        path.removesuffix(".key"): f"{_LEVEL_POLICIES}.level {value}"
+        for path, _, value, _ in draft.parsed.outline.statements
         if path.startswith(_LEVEL_POLICIES) and path.endswith(".key")
     }
     for path, line in list(lines.items()):
@@ -170,7 +170,7 @@ def _lines(draft: Draft) -> dict[str, int]:
     return lines
 
 
-def _open_resource_names(draft: Draft) -> Iterator[Unknown]:
+def _open_resource_names(draft: ModelDraft) -> Iterator[Unknown]:
     """With the limiter on, such a name can turn out to be any other resource."""
     for group in draft.config.instance_group if draft.reading.flags.server.limiter_on else ():
         for resource in group.rate_limiter.resources:
@@ -178,9 +178,9 @@ def _open_resource_names(draft: Draft) -> Iterator[Unknown]:
                 yield from draft.unknowns(resource.name, draft.parsed.lines.get("instance_group.0"))
 
 
-def _with_steps(model: Model, draft: Draft, drafts: Mapping[str, Draft], aliases: Mapping[str, str]) -> Model:
+def _with_steps(model: Model, draft: ModelDraft, drafts: Mapping[str, ModelDraft], aliases: Mapping[str, str]) -> Model:
     steps, unresolved = [], []
-    members: list[Draft | None] = []
+    members: list[ModelDraft | None] = []
     for index, step in enumerate(draft.config.ensemble_scheduling.step):
         name, path = aliases.get(step.model_name, step.model_name) if step.model_name else "", f"{STEPS}.{index}"
         members.append(None if step.model_namespace else drafts.get(name))
@@ -217,7 +217,7 @@ def _rings(models: Mapping[str, Model]) -> Iterator[tuple[str, Refusal]]:
             yield name, Refusal(STEPS, cause, "Remove one of these steps.")
 
 
-def _note_assumptions(draft: Draft) -> None:
+def _note_assumptions(draft: ModelDraft) -> None:
     reading, folder = draft.reading, draft.folder
     if draft.config.backend == "python" and not draft.entries:
         reading.assume("Taken to make no calls, as their model.py is not here", draft.name)

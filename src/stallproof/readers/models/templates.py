@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from stallproof.readers.pbtxt.schema import Message
-from stallproof.readers.pbtxt.statements import Hole
+from stallproof.readers.pbtxt.statements import Placeholder
 
 PLACEHOLDER = re.compile(r"\$\{([^{}\n:]++)(?::[^{}\n]*+)?\}|(?<!\$)\$([A-Za-z_]\w*)", re.ASCII)
 # The top-level fields that bear on scheduling. "" is the top level itself.
@@ -31,11 +31,11 @@ def names_in(text: str) -> list[str]:
     return [_name(match) for match in PLACEHOLDER.finditer(text)]
 
 
-def bears_on_scheduling(hole: Hole) -> bool:
+def bears_on_scheduling(hole: Placeholder) -> bool:
     return hole.path.partition(".")[0] in _SCHEDULING and not re.search(r"control_input|\.state\.|put_map", hole.path)
 
 
-def candidates(holes: Sequence[Hole], config: Message) -> dict[str, list[str]]:
+def candidates(holes: Sequence[Placeholder], config: Message) -> dict[str, list[str]]:
     """For each placeholder that a rule can depend on, values on both sides of every threshold, lowest first."""
     values: dict[str, list[int | str]] = {}
     input_holes = 0
@@ -56,7 +56,7 @@ def _order(value: int | str) -> tuple[int, str]:
     return (value, "") if isinstance(value, int) else (0, value)
 
 
-def _values(hole: Hole, config: Message) -> Iterator[int | str]:
+def _values(hole: Placeholder, config: Message) -> Iterator[int | str]:
     batching = config.dynamic_batching
     policies = (batching.default_queue_policy, *batching.priority_queue_policy.values())
     longest_timeout = max(policy.default_timeout_microseconds for policy in policies)

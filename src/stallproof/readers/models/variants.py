@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 from math import prod
 
-from stallproof.readers.models.draft import Draft
+from stallproof.readers.models.draft import ModelDraft
 from stallproof.readers.models.refusals.resources import Uses, resource_refusal
 from stallproof.readers.models.refusals.scheduler import group_refusals, scheduler_refusals
 from stallproof.readers.models.scheduling import instances_of, model_config
@@ -25,7 +25,7 @@ Filling = tuple[dict[Unknown, str], Message]
 
 
 def variants_of(
-    draft: Draft, gpu_counts: Sequence[int], uses: Uses
+    draft: ModelDraft, gpu_counts: Sequence[int], uses: Uses
 ) -> tuple[dict[int, tuple[Variant, ...]], list[Unknown]]:
     """The variants for each GPU count, and the unknowns that they do not cover."""
     holes = draft.parsed.outline.holes
@@ -44,7 +44,7 @@ def variants_of(
     return variants, [unknown for hole in uncovered for unknown in draft.unknowns(hole.text, hole.line)]
 
 
-def _fillings(draft: Draft, choices: Mapping[str, list[str]]) -> Iterator[Filling]:
+def _fillings(draft: ModelDraft, choices: Mapping[str, list[str]]) -> Iterator[Filling]:
     holes = [hole for hole in draft.parsed.outline.holes if hole.field and hole.text in choices]
     first_lines = {hole.text: hole.line for hole in reversed(holes)}
     unknowns = {text: draft.unknowns(text, first_lines[text]) for text in choices}
@@ -65,7 +65,9 @@ def _has_profiles(config: Message) -> bool:
     return any(group.profile for group in config.instance_group)
 
 
-def _variants(draft: Draft, values: dict[Unknown, str], config: Message, gpus: int, uses: Uses) -> Iterator[Variant]:
+def _variants(
+    draft: ModelDraft, values: dict[Unknown, str], config: Message, gpus: int, uses: Uses
+) -> Iterator[Variant]:
     flags = draft.reading.flags
     is_ensemble = config.HasField("ensemble_scheduling")
     instances = [] if is_ensemble else instances_of(config, gpus, draft.file)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from stallproof.readers.files import marked_encoding, read_bytes, shown
+from stallproof.readers.files import decode, read_bytes, shown
 from stallproof.readers.monitoring.documents import Scalar
 from stallproof.readers.monitoring.scaling import monitor_of
 from stallproof.readers.monitoring.shapes import HELM_ACTION, QUERY_KEY, QUEUE_WORDS, Finder
@@ -80,7 +80,7 @@ class _Reader:
                 raise
             self._found.warnings.append(f"Not searched for queries: {error}")
             return ""
-        return data.decode(marked_encoding(data) or "utf-8", errors="replace")
+        return decode(data, "replace")
 
     def _parse(self, path: Path, source: str) -> None:
         file = shown(path)

@@ -17,11 +17,16 @@ _BOOLEANS = ("true", "True", "t", "false", "False", "f", "0", "1")
 
 class Statement(NamedTuple):
     path: str  # "instance_group.0.count"
-    text: str  # "count: 2", "instance_group {" or "}"
+    field: Message  # its descriptor in the schema
+    value: str  # "2"; for a block, "{" where it opens, "}" where it closes, or "{}"
     line: int
 
+    @property
+    def text(self) -> str:
+        return self.value if self.value == "}" else f"{self.field.name}: {self.value}"
 
-class Hole(NamedTuple):
+
+class Placeholder(NamedTuple):
     """A placeholder outside quotes, where a value or whole fields belong."""
 
     text: str
@@ -32,14 +37,14 @@ class Hole(NamedTuple):
 
 
 @dataclass
-class Outline:
+class ConfigOutline:
     statements: list[Statement] = field(default_factory=list)
-    holes: list[Hole] = field(default_factory=list)
+    holes: list[Placeholder] = field(default_factory=list)
     skipped: list[Token] = field(default_factory=list)  # names that only a release newer than the schema can know
 
 
-def outline(tokens: list[Token], release: Release, placeholders: bool) -> Outline:
-    walk = _Walk(tokens, release, placeholders)
+def outline(tokens: list[Token], release: Release, placeholders: bool) -> ConfigOutline:
+    walk = _FieldWalk(tokens, release, placeholders)
     walk.fields(ConfigMessage.DESCRIPTOR, "", None)
     return walk.found
 
@@ -51,12 +56,12 @@ def _nearest(word: str, choices: list[str]) -> str | None:
     return next((by_lower[near] for near in difflib.get_close_matches(word[:80].lower(), by_lower, 1, 0.7)), None)
 
 
-class _Walk:
+class _FieldWalk:
     def __init__(self, tokens: list[Token], release: Release, placeholders: bool) -> None:
         self.ahead = tokens[::-1]
         self.release = release
         self.placeholders = placeholders
-        self.found = Outline()
+        self.found = ConfigOutline()
 
     def take(self) -> Token:
         token = self.ahead[-1]
@@ -76,7 +81,7 @@ class _Walk:
             if token.text == _CLOSERS[opener.text] if opener else token.kind == "end":
                 return
             if token.kind == "placeholder":
-                self.found.holes.append(Hole(token.text, path.rstrip("."), token.line, None, -1))
+                self.found.holes.append(Placeholder(token.text, path.rstrip("."), token.line, None, -1))
                 if self.ahead[-1].text in (":", "{", "<", "["):
                     self.skip_value()
             elif token.kind != "word":
@@ -144,16 +149,15 @@ class _Walk:
         token = self.take()
         if token.kind == "placeholder":
             self.found.holes.append(
-                Hole(token.text, path, token.line, None if known.message_type else known, len(statements))
+                Placeholder(token.text, path, token.line, None if known.message_type else known, len(statements))
             )
-            text = f"{known.name} {{}}" if known.message_type else f"{known.name}: {_stand_in(known, token)}"
-            statements.append(Statement(path, text, line))
+            statements.append(Statement(path, known, "{}" if known.message_type else _stand_in(known, token), line))
         elif not known.message_type:
-            statements.append(Statement(path, f"{known.name}: {self.scalar(known, token, negative)}", line))
+            statements.append(Statement(path, known, self.scalar(known, token, negative), line))
         elif token.text in _CLOSERS:
-            statements.append(Statement(path, f"{known.name} {{", line))
+            statements.append(Statement(path, known, "{", line))
             self.fields(known.message_type, f"{path}.", token)
-            statements.append(Statement(path, "}", line))
+            statements.append(Statement(path, known, "}", line))
         else:
             raise Refused(f"`{known.name}` takes a block, not {token}", f"Write {known.name} {{ ... }}.", token.line)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
-from stallproof.readers.files import absolute, marked_encoding, read_bytes, shown
+from stallproof.readers.files import absolute, decode, read_bytes, shown
 from stallproof.readers.server_args import parse_server_args
 from stallproof.readers.settings.toml_table import TomlFile, TomlTable
 from stallproof.spec.errors import InputError
@@ -58,7 +58,7 @@ def _has_section(project: Path) -> bool:
         data = read_bytes(project)
     except InputError:
         return False
-    text = data.decode(marked_encoding(data) or "utf-8", errors="replace")
+    text = decode(data, "replace")
     return bool(_OUR_SECTION.search(text)) and _section(TomlFile(project).parse()) is not None
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
-from stallproof.readers.files import marked_encoding, read_bytes, shown
+from stallproof.readers.files import decode, read_bytes, shown
 from stallproof.spec.errors import InputError
 
 KeyPath = tuple[str | int, ...]
@@ -27,7 +27,7 @@ class TomlFile:
         self.name = shown(path)
         data = read_bytes(path)
         try:
-            self.text = data.decode(marked_encoding(data) or "utf-8")
+            self.text = decode(data)
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
             raise InputError("this is not UTF-8 text: save the file as UTF-8", self.name, line) from None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from stallproof.readers.models.draft import Draft
+from stallproof.readers.models.draft import ModelDraft
 from stallproof.readers.models.refusals.dataflow import STEPS, run_order
 from stallproof.readers.pbtxt.schema import DataType, Message
 from stallproof.spec.inputs.deployment import Refusal, Unknown
@@ -18,7 +18,7 @@ class _Use(NamedTuple):
     batched: tuple[bool, ...]  # each value that it can have
 
 
-def step_refusals(ensemble: Draft, models: Sequence[Draft | None]) -> Iterator[Refusal]:
+def step_refusals(ensemble: ModelDraft, models: Sequence[ModelDraft | None]) -> Iterator[Refusal]:
     """`models` has the model of each step, where that is known."""
     config = ensemble.config
     uses: dict[str, _Use] = {}
@@ -42,7 +42,7 @@ def step_refusals(ensemble: Draft, models: Sequence[Draft | None]) -> Iterator[R
         yield from _streams(config, [bool(model and model.is_decoupled) for model in models])
 
 
-def batch_unknowns(ensemble: Draft, models: Sequence[Draft | None]) -> Iterator[Unknown]:
+def batch_unknowns(ensemble: ModelDraft, models: Sequence[ModelDraft | None]) -> Iterator[Unknown]:
     """The placeholders that decide whether each step takes the ensemble's largest batch."""
     own = ensemble.placeholders_in("max_batch_size")
     for model in filter(None, models):
@@ -52,7 +52,7 @@ def batch_unknowns(ensemble: Draft, models: Sequence[Draft | None]) -> Iterator[
             yield from (*own, *theirs)
 
 
-def _version(step: Message, model: Draft | None, path: str) -> Iterator[Refusal]:
+def _version(step: Message, model: ModelDraft | None, path: str) -> Iterator[Refusal]:
     wanted, present = step.model_version, model.folder.versions if model else ()
     served = model.versions if model else ()
     # A version with no folder may only be missing from the checkout, but hardly anyone has a version 0.
@@ -63,14 +63,14 @@ def _version(step: Message, model: Draft | None, path: str) -> Iterator[Refusal]
         yield Refusal(f"{path}.model_version", cause, "Set model_version: -1, for the newest.")
 
 
-def _use(model: Draft, path: str, tensor: Message, dims: Sequence[int]) -> _Use:
+def _use(model: ModelDraft, path: str, tensor: Message, dims: Sequence[int]) -> _Use:
     data_type = 0 if model.is_open(f"{path}.data_type") else tensor.data_type
     shape_open = model.is_open(f"{path}.dims") or model.is_open(f"{path}.reshape")
     batched = (False, True) if model.batch_size_open else (model.config.max_batch_size > 0,)
     return _Use(model.name, data_type, () if shape_open else tuple(dims), batched)
 
 
-def _mapping(step: Message, model: Draft, path: str, uses: dict[str, _Use]) -> Iterator[Refusal]:
+def _mapping(step: Message, model: ModelDraft, path: str, uses: dict[str, _Use]) -> Iterator[Refusal]:
     for side in ("input", "output"):
         mapped: Mapping[str, str] = getattr(step, f"{side}_map")
         tensors = getattr(model.config, side)

@@ -1,11 +1,8 @@
-"""Scenario files and server flags."""
-
 import json
 
 import pytest
 
 from stallproof.readers.scenario import read_scenario, scenario_from_json
-from stallproof.readers.server_args import parse_server_args
 from stallproof.spec.errors import InputError, LimitError
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Reload, Request, Scenario, ScheduledStep
 from stallproof.spec.triton.behaviour import Behaviour, Patch, Release
@@ -121,22 +118,3 @@ def test_a_broken_file_is_named(text, error, words, tmp_path):
 def test_too_many_requests_are_refused_before_they_are_read():
     with pytest.raises(LimitError, match="1,000,000 requests"):
         scenario_from_json(PLAIN | {"requests": [None] * 1_000_001}, "f")
-
-
-@pytest.mark.parametrize(
-    ("args", "server"),
-    [
-        ("tritonserver --log-verbose 1 \\\n --rate-limit EXECUTION_COUNT", ServerConfig(True)),
-        ("--rate-limit=execution_count --rate-limit=off", ServerConfig()),
-        ("--rate-limit-resource=R:4 --rate-limit-resource R:2", ServerConfig(False, (ResourceLimit("R", 2),))),
-        ("--rate-limit-res='a b:4:1'", ServerConfig(False, (ResourceLimit("a b", 4, 1),))),
-    ],
-)
-def test_server_flags_are_read_as_triton_reads_them(args, server):
-    assert parse_server_args(args).server == server
-
-
-@pytest.mark.parametrize("args", ["--rate-limit", "--rate-limit-resource=R", "--rate-limit-resource=R:x", "'open"])
-def test_server_flags_that_triton_refuses(args):
-    with pytest.raises(InputError):
-        parse_server_args(args)

@@ -60,4 +60,4 @@ def test_every_claim_is_decided_with_evidence():
 )
 def test_a_verdict_changes_when_the_model_does(claim, change):
     with change.applied():
-        assert decide(claim).ruling != ("refuted" if claim in REFUTED else "holds")
+        assert decide(claim).ruling == ("holds" if claim in REFUTED else "refuted")

@@ -1,0 +1,1 @@
+"""Compares the reference scheduler with a real Triton on drawn scenarios."""
