@@ -1,4 +1,12 @@
-"""Finds traffic that takes the reference scheduler into a stuck state. Only what ran is reported."""
+"""Finds traffic that takes the reference scheduler into a stuck state. Only what ran is reported.
+
+Traffic is a list of *beats*: a request arrives, or an execution stops computing and makes its calls. Beats lie far
+enough apart for a real server to keep their order. The direct way to a state sends requests until its holders run, then
+until the top of the heap is staged, then the rest, and lets every execution go on. That can fail, since the heap's
+order depends on how often each instance has run. So later tries first play a random *history*, earlier traffic that
+changes those ranks, and shuffle the order. Traffic that hangs is *confirmed* by shortening it and playing it afresh
+as a timed scenario, as `simulate` would.
+"""
 
 import random
 from collections import Counter
@@ -7,8 +15,8 @@ from collections.abc import Sequence
 from stallproof.checks.harness.shrink import prune
 from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.harness.spaced import Arrive, Beat, Director, End
-from stallproof.checks.rules.deadlocks.slices import on_cpu, part
-from stallproof.checks.rules.deadlocks.stuck import INCURABLE, Group, Shape, StuckState
+from stallproof.checks.rules.deadlocks.slices import on_cpu, slice_of
+from stallproof.checks.rules.deadlocks.stuck import INCURABLE, Blockage, Group, StuckState
 from stallproof.spec.properties import DEADLOCK_FREEDOM
 from stallproof.spec.results.run import Run
 from stallproof.spec.triton.behaviour import Behaviour, Patch
@@ -24,8 +32,8 @@ def hang_towards(system: System, behaviour: Behaviour, state: StuckState) -> lis
     spent = tries = 0
     while spent < BEATS_PER_STATE or tries < 4:
         director = Director(system, behaviour)
-        _Approach(director, draw if tries else None).head_for(state)
-        if director.hangs() and (state.shape not in INCURABLE or _hangs(system, _greedy(behaviour), director.beats)):
+        _Steering(director, draw if tries else None).head_for(state)
+        if director.hangs() and (state.blockage not in INCURABLE or _hangs(system, _greedy(behaviour), director.beats)):
             return director.beats
         spent, tries = spent + len(director.beats), tries + 1
     return None
@@ -36,7 +44,7 @@ def hang_at_random(system: System, behaviour: Behaviour) -> list[Beat] | None:
     spent = 0
     while spent < 4 * BEATS_PER_STATE:
         director = Director(system, behaviour)
-        _Approach(director, draw).wander(draw.randint(4, 30))
+        _Steering(director, draw).wander(draw.randint(4, 30))
         if director.hangs():
             return director.beats
         spent += len(director.beats)
@@ -48,7 +56,7 @@ def confirmed(system: System, behaviour: Behaviour, beats: Sequence[Beat]) -> Ru
     totals = system.totals()
 
     def reached(played: Sequence[Beat]) -> System:
-        return part(system, (beat.model for beat in played if isinstance(beat, Arrive)), totals)
+        return slice_of(system, (beat.model for beat in played if isinstance(beat, Arrive)), totals)
 
     if len(beats) <= LONGEST_PRUNED:
         # A hang that no allocator cures must not shrink into one that greedy allocation does.
@@ -74,7 +82,9 @@ def _hangs(system: System, behaviour: Behaviour, beats: Sequence[Beat]) -> bool:
     return director.hangs()
 
 
-class _Approach:
+class _Steering:
+    """Plays beats that lead towards a state. With no `draw` it takes the direct way."""
+
     def __init__(self, director: Director, draw: random.Random | None) -> None:
         self.director = director
         self.draw = draw
@@ -86,19 +96,19 @@ class _Approach:
                 self._make_history(self.draw)
             if self.draw.random() < 0.7:
                 self._put_in_order(state)
-        first = state.blocked if state.shape in INCURABLE else state.holders
-        if state.shape is Shape.RING and self.draw and self._sometimes():
+        first = state.blocked if state.blockage in INCURABLE else state.holders
+        if state.blockage is Blockage.RING and self.draw and self._sometimes():
             first = Counter(dict([self.draw.choice(list(first.items()))]))  # the calls occupy the rest
         self._occupy(first)
         if self._sometimes():
             self._end_all_but(first)
         self._occupy(first + state.top)
-        if state.shape is Shape.LOST_GRANT or (self._sometimes() and state.shape is not Shape.RING):
+        if state.blockage is Blockage.LOST_GRANT or (self._sometimes() and state.blockage is not Blockage.RING):
             self._occupy((first + state.top) | state.blocked)
             self._occupy((first + state.top) | (state.blocked + state.staged))
         if self.draw and self._sometimes():
             self.wander(self.draw.randint(1, 8))
-        if state.shape is Shape.RING and self._sometimes():
+        if state.blockage is Blockage.RING and self._sometimes():
             self.director.play([End(label, with_next=True) for label in self.director.held])
         while self.draw and self.director.held and self.draw.random() < 0.9:
             self.director.play([End(self.draw.choice(list(self.director.held)))])
@@ -127,7 +137,9 @@ class _Approach:
     def _put_in_order(self, state: StuckState) -> None:
         """Moves the callers behind the top of the heap, and then what they will wait for behind them."""
         layers = (
-            (state.top, state.blocked, state.staged) if state.shape is Shape.LOST_GRANT else (state.top, state.staged)
+            (state.top, state.blocked, state.staged)
+            if state.blockage is Blockage.LOST_GRANT
+            else (state.top, state.staged)
         )
         ahead: list[str] = []
         for layer in layers:

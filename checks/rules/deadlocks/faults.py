@@ -80,12 +80,12 @@ def _fault(hang: Hang, fix: str) -> Fault:
             f"The limiter looks only at its best staged instance. That one needs {resources}, which a caller holds."
         )
     else:
-        bystander = not set(contenders) & {*callers, *callees}
+        wait = "waits" if len(contenders) == 1 else "wait"
+        aside = "" if set(contenders) & {*callers, *callees} else ", which the hung models do not even need"
         message = (
             f"{opening}, for want of a grant from the rate limiter.\n"
-            f"Instances pile up while {listed(contenders)} wait{'s' * (len(contenders) == 1)} for {resources}"
-            f"{', which the hung models do not even need' * bystander}. Each release grants only one, and once a "
-            "caller has the last grant, nothing prompts another."
+            f"Instances pile up while {listed(contenders)} {wait} for {resources}{aside}. Each release grants only "
+            "one, and once a caller has the last grant, nothing prompts another."
         )
     models = tuple(dict.fromkeys((*callers, *callees, *contenders)))
     setting = RESOURCES if callers[0] in contenders else ""

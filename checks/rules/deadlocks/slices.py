@@ -1,4 +1,14 @@
-"""The graphs of a deployment, and the parts of it that can be analysed alone."""
+"""The graphs of a deployment, and the parts of it that can be analysed alone.
+
+A *pool* is one resource on one device, or a global one. It is *contended* if all instances together need more than its
+total. A *ring* is a strongly connected part of the call graph. A *knot* is a strongly connected part of a larger
+graph: the calls, an edge from each callee to each contended pool that it needs, and an edge from each such pool to each
+caller that can hold it. A *slice* is some models and all that they call, with the whole deployment's totals.
+
+Whatever a slice does, the deployment does when only the slice gets traffic, so a hang in a slice is real. The reverse
+holds for rings, and under greedy allocation for knots. It does not hold for the released limiter, whose one heap lets
+an unrelated model keep a callee waiting.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -95,10 +105,10 @@ def without(system: System, names: Collection[str]) -> System:
         return system
     callers = call_graph(system).reverse()
     gone = {name for layer in nx.bfs_layers(callers, list(names)) for name in layer}
-    return part(system, [name for name in system.models if name not in gone], system.totals())
+    return slice_of(system, [name for name in system.models if name not in gone], system.totals())
 
 
-def part(system: System, names: Iterable[str], totals: dict[Pool, int]) -> System:
+def slice_of(system: System, names: Iterable[str], totals: dict[Pool, int]) -> System:
     """These models and their callees, with pools as large as in the whole deployment."""
     models = {name: system.models[name] for name in with_callees(system, names)}
     sliced = System(models, {name: system.calls[name] for name in models if system.calls.get(name)}, system.server)

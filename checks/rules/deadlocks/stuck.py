@@ -1,7 +1,18 @@
 """Asks z3 for a state in which callers wait for ever. Where there is none, no traffic can hang the deployment.
 
-Instances that are alike are counted, not named. In a stuck state every running instance is a caller that waits, and
-each call is held by a staged instance, by one that itself waits, or by a model with no instance left to stage.
+A *group* is the instances of one model that have the same configuration. They are interchangeable, so the unknowns are
+counts: for each group, how many instances are *blocked* (running, and waiting for the answer to a call) and how many
+are *staged* (given a request, and waiting for the limiter to let them run). A state is *stuck* if
+
+1. every running instance is blocked;
+2. each call waits at an instance of its callee that is blocked or staged, or in the queue of a *saturated* callee, one
+   with no idle instance and no timeout that would reject the call;
+3. the blocked instances fit in the pools together; and
+4. nothing will be granted, for one of the reasons in `Blockage`.
+
+Every hang ends in such a state, so "unsatisfiable" is a proof. The reverse does not hold: the solver may put any
+instance on top of the limiter's heap, whereas the real order follows from past executions. `confirm` therefore looks
+for traffic that reaches the state. The *participants* of a state are the counts in it that are not 0.
 """
 
 from collections import Counter, defaultdict
@@ -23,7 +34,9 @@ Group = tuple[str, Instance]
 Counts = Mapping[Group, z3.ArithRef]
 
 
-class Shape(Enum):
+class Blockage(Enum):
+    """Why nothing more will be granted."""
+
     RING = auto()  # nothing is staged, whatever the resources: callers have used up the instances
     HOLD_AND_WAIT = auto()  # no staged instance fits
     HEAD_OF_LINE = auto()  # the top of the heap does not fit
@@ -31,7 +44,7 @@ class Shape(Enum):
 
 
 # No allocator cures these.
-INCURABLE = (Shape.RING, Shape.HOLD_AND_WAIT)
+INCURABLE = (Blockage.RING, Blockage.HOLD_AND_WAIT)
 
 
 class SolverGaveUp(Exception):
@@ -40,7 +53,7 @@ class SolverGaveUp(Exception):
 
 @dataclass(frozen=True)
 class StuckState:
-    shape: Shape
+    blockage: Blockage
     blocked: Counter[Group]
     staged: Counter[Group]
     # At the last attempt that failed: who ran, and who was on top.
@@ -53,12 +66,12 @@ class StuckState:
 
 
 class StuckQuery:
-    """For a stuck state of one shape, among the models named."""
+    """The formula for a stuck state with one kind of blockage, among the models named."""
 
-    def __init__(self, system: System, names: Sequence[str], behaviour: Behaviour, shape: Shape) -> None:
+    def __init__(self, system: System, names: Sequence[str], behaviour: Behaviour, blockage: Blockage) -> None:
         self.system = system
         self.behaviour = behaviour
-        self.shape = shape
+        self.blockage = blockage
         self.totals = system.totals()
         self.context = z3.Context()  # its own, so that no earlier work changes which state is found
         self.solver = z3.SimpleSolver(ctx=self.context)
@@ -67,42 +80,46 @@ class StuckQuery:
         self.groups: dict[str, list[Group]] = defaultdict(list)
         for group in self.sizes:
             self.groups[group[0]].append(group)
-        self.blocked, self.staged = self._counts(), self._counts()
+        self.blocked, self.staged = self._new_counts(), self._new_counts()
         self.holders: Counts = {}
         self.top: Counts = {}
         self.solver.add([self.blocked[group] + self.staged[group] <= size for group, size in self.sizes.items()])
-        self.waiters = self._calls(self.blocked, exactly=True)
+        self.waiters = self._waiters_by_callee(self.blocked, exactly=True)
         for name, waiters in self.waiters.items():
-            self.solver.add(z3.Or(self._saturated(name), waiters <= self._batch(name) * self._occupied(name)))
-        if shape is Shape.RING:
+            self.solver.add(
+                z3.Or(self._saturated(name), waiters <= self._calls_per_execution(name) * self._occupied(name))
+            )
+        if blockage is Blockage.RING:
             # Some call must wait in a queue: a ring of executions that each wait for the next has no beginning.
             queued = (z3.And(self._saturated(name), waiters > 0) for name, waiters in self.waiters.items())
             self.solver.add(self._sum(self.staged.values()) == 0, z3.Or(*queued, self.context))
             return
         self.solver.add(self._sum(self.blocked.values()) > 0, self._sum(self.staged.values()) > 0)
-        used = self._running(self.blocked)
-        if shape is Shape.HOLD_AND_WAIT:
-            self.solver.add([z3.Implies(n > 0, self._short(group, used)) for group, n in self.staged.items()])
-        elif shape is Shape.HEAD_OF_LINE:
+        used = self._usage_within_totals(self.blocked)
+        if blockage is Blockage.HOLD_AND_WAIT:
+            self.solver.add([z3.Implies(n > 0, self._does_not_fit(group, used)) for group, n in self.staged.items()])
+        elif blockage is Blockage.HEAD_OF_LINE:
             self.holders = self.blocked
             self._choose_top(used)
             self.solver.add([self.top[group] <= self.staged[group] for group in self.sizes])
         else:
-            self._count_attempts()
+            self._require_lost_grant()
 
     def states(self) -> Iterator[StuckState]:
-        """Small ones, each with another cast."""
+        """Stuck states with few instances. No two have the same participants."""
         parts = (self.blocked, self.staged, self.holders, self.top)
         counts = [count for part in parts for count in part.values()]
         while (model := self._solve()) is not None:
             if len(self.sizes) <= FEW_GROUPS:
-                model = self._earliest_cast(model, [count for part in parts for count in reversed([*part.values()])])
-            values = self._smallest_within(model, counts)
-            yield StuckState(self.shape, *(+Counter({g: values[n] for g, n in part.items()}) for part in parts))
+                model = self._canonical_participants(
+                    model, [count for part in parts for count in reversed([*part.values()])]
+                )
+            values = self._smallest_counts(model, counts)
+            yield StuckState(self.blockage, *(+Counter({g: values[n] for g, n in part.items()}) for part in parts))
             self.solver.add(z3.Or([count == 0 if values[count] else count > 0 for count in counts]))
 
-    def _earliest_cast(self, model: z3.ModelRef, counts: list[z3.ArithRef]) -> z3.ModelRef:
-        """Zeroes each count that can be, in order, so that a finding does not move with the solver's version."""
+    def _canonical_participants(self, model: z3.ModelRef, counts: list[z3.ArithRef]) -> z3.ModelRef:
+        """Sets to 0 each count that can be, in a fixed order, so that the solver's version cannot change a finding."""
         zeroes: list[z3.BoolRef] = []
         for count in counts:
             found = model if model.eval(count, True).as_long() == 0 else self._solve(*zeroes, count == 0)
@@ -111,17 +128,17 @@ class StuckQuery:
                 zeroes.append(count == 0)
         return model
 
-    def _smallest_within(self, model: z3.ModelRef, counts: list[z3.ArithRef]) -> dict[z3.ArithRef, int]:
-        """Only lowers the counts that it has. To show that no other cast is smaller can take the solver minutes."""
+    def _smallest_counts(self, model: z3.ModelRef, counts: list[z3.ArithRef]) -> dict[z3.ArithRef, int]:
+        """Lowers the participants' sum by bisection. To try other participants too can take the solver minutes."""
         values = {count: model.eval(count, True).as_long() for count in counts}
-        cast = [count for count, value in values.items() if value]
+        participants = [count for count, value in values.items() if value]
         self.solver.push()
         self.solver.add([count <= value for count, value in values.items()])
         low = 0
-        while (high := sum(values[count] for count in cast)) > low:
+        while (high := sum(values[count] for count in participants)) > low:
             middle = (low + high) // 2
-            if (smaller := self._solve(self._sum(cast) <= middle)) is not None:
-                values |= {count: smaller.eval(count, True).as_long() for count in cast}
+            if (smaller := self._solve(self._sum(participants) <= middle)) is not None:
+                values |= {count: smaller.eval(count, True).as_long() for count in participants}
             else:
                 low = middle + 1
         self.solver.pop()
@@ -140,21 +157,21 @@ class StuckQuery:
         listed = list(terms) or [z3.IntVal(0, self.context)]
         return listed[0] if len(listed) == 1 else z3.Sum(listed)
 
-    def _natural(self) -> z3.ArithRef:
+    def _new_count(self) -> z3.ArithRef:
         value = z3.FreshInt(ctx=self.context)
         self.solver.add(value >= 0)
         return value
 
-    def _counts(self) -> Counts:
-        return {group: self._natural() for group in self.sizes}
+    def _new_counts(self) -> Counts:
+        return {group: self._new_count() for group in self.sizes}
 
-    def _of(self, counts: Counts, name: str) -> z3.ArithRef:
+    def _total_of_model(self, counts: Counts, name: str) -> z3.ArithRef:
         return self._sum(counts[group] for group in self.groups[name])
 
     def _occupied(self, name: str) -> z3.ArithRef:
-        return self._of(self.blocked, name) + self._of(self.staged, name)
+        return self._total_of_model(self.blocked, name) + self._total_of_model(self.staged, name)
 
-    def _batch(self, name: str) -> int:
+    def _calls_per_execution(self, name: str) -> int:
         config = self.system.models[name]
         return max(1, config.max_batch_size) if config.batching else 1
 
@@ -163,7 +180,7 @@ class StuckQuery:
         config = self.system.models[name]
         return z3.And(not rejects_calls(config, self.behaviour), self._occupied(name) == len(config.instances))
 
-    def _running(self, counts: Counts) -> dict[Pool, z3.ArithRef]:
+    def _usage_within_totals(self, counts: Counts) -> dict[Pool, z3.ArithRef]:
         """Requires that these can run at once, and gives what they use."""
         terms = defaultdict(list)
         for group, count in counts.items():
@@ -173,35 +190,40 @@ class StuckQuery:
         self.solver.add([amount <= self.totals[pool] for pool, amount in used.items()])
         return used
 
-    def _short(self, group: Group, used: dict[Pool, z3.ArithRef]) -> z3.BoolRef:
+    def _does_not_fit(self, group: Group, used: dict[Pool, z3.ArithRef]) -> z3.BoolRef:
         return z3.Or(*(used[pool] + need > self.totals[pool] for pool, need in group[1].needs.items()), self.context)
 
-    def _calls(self, callers: Counts, exactly: bool) -> dict[str, z3.ArithRef]:
+    def _waiters_by_callee(self, callers: Counts, exactly: bool) -> dict[str, z3.ArithRef]:
         """Spreads each model's callers, or only some of them, over its callees, and gives each callee's waiters."""
         waiters = defaultdict(list)
         for name in self.groups:
-            shares = {callee: self._natural() for callee in self.system.calls.get(name, ()) if callee in self.groups}
-            spread, count = self._sum(shares.values()), self._of(callers, name)
+            shares = {callee: self._new_count() for callee in self.system.calls.get(name, ()) if callee in self.groups}
+            spread, count = self._sum(shares.values()), self._total_of_model(callers, name)
             self.solver.add(spread == count if exactly else spread <= count)
             for callee, share in shares.items():
                 waiters[callee].append(share)
         return {callee: self._sum(shares) for callee, shares in waiters.items()}
 
     def _choose_top(self, used: dict[Pool, z3.ArithRef]) -> None:
-        self.top = self._counts()
+        self.top = self._new_counts()
         self.solver.add(self._sum(self.top.values()) == 1)
-        self.solver.add([z3.Implies(count > 0, self._short(group, used)) for group, count in self.top.items()])
+        self.solver.add([z3.Implies(count > 0, self._does_not_fit(group, used)) for group, count in self.top.items()])
 
-    def _count_attempts(self) -> None:
-        """After the last attempt that fails, a release grants one, and so does a staging.
+    def _require_lost_grant(self) -> None:
+        """A lost grant: the top of the heap fits, and no attempt will come to grant it.
 
-        So the running instances grow by one with each staging, and never shrink. To be stuck, all of them must be
-        callers that wait: at least as many as ran then, plus the stagings that cannot have come earlier.
+        Take the last attempt that failed. The *holders* ran then, and the *top* did not fit. After it, each release
+        and each staging grants exactly one instance. So the running instances grow by one with each staging, and
+        never shrink. To be stuck, all of them must be blocked: at least the holders, plus one for each staging that
+        must have come after that attempt.
+
+        `staying` and `top_stays` count the holders and the top whose execution is still blocked at the end.
+        `restaged` counts the instances that must have finished and been staged again to be where they are.
         """
-        self.holders = self._counts()
-        self._choose_top(self._running(self.holders))
-        staying, top_stays, restaged = self._counts(), self._counts(), self._counts()
-        stagings = []
+        self.holders = self._new_counts()
+        self._choose_top(self._usage_within_totals(self.holders))
+        staying, top_stays, restaged = self._new_counts(), self._new_counts(), self._new_counts()
+        later_stagings = []
         for group, size in self.sizes.items():
             self.solver.add(self.holders[group] + self.top[group] <= size)
             self.solver.add(staying[group] <= self.holders[group], top_stays[group] <= self.top[group])
@@ -210,13 +232,14 @@ class StuckQuery:
             self.solver.add(restaged[group] >= self.blocked[group] + self.staged[group] - (size - finishing))
             if not any(self.system.models[callee].batching for callee in self.system.calls.get(group[0], ())):
                 # The top runs only later, and each call that it gets through stages an instance.
-                stagings.append(len(self.system.calls.get(group[0], ())) * (self.top[group] - top_stays[group]))
-        early = self._calls(staying, exactly=False)
+                later_stagings.append(len(self.system.calls.get(group[0], ())) * (self.top[group] - top_stays[group]))
+        earlier_waiters = self._waiters_by_callee(staying, exactly=False)
         for name in self.groups:
-            later = self._natural()
-            self.solver.add(later >= self._of(restaged, name))
+            later = self._new_count()
+            self.solver.add(later >= self._total_of_model(restaged, name))
             # A later call stages an instance, unless none is left, or a batcher adds it to a payload that waits.
             if name in self.waiters and not self.system.models[name].batching:
-                self.solver.add(z3.Or(self._saturated(name), later >= self.waiters[name] - early[name]))
-            stagings.append(later)
-        self.solver.add(self._sum(self.blocked.values()) >= self._sum(self.holders.values()) + self._sum(stagings))
+                self.solver.add(z3.Or(self._saturated(name), later >= self.waiters[name] - earlier_waiters[name]))
+            later_stagings.append(later)
+        running_at_end = self._sum(self.holders.values()) + self._sum(later_stagings)
+        self.solver.add(self._sum(self.blocked.values()) >= running_at_end)
