@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import ROOT, eventually
 
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
+ENVIRONMENT = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, (os.environ.get("PYTHONPATH"), str(ROOT))))}
 SCHEDULER = """
 import asyncio, sys, distributed
 async def main():

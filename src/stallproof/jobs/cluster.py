@@ -11,7 +11,7 @@ from typing import Any
 
 from stallproof.jobs.cluster_worker import fingerprint, other_stallproof, run_job
 from stallproof.jobs.executor import Executor
-from stallproof.jobs.pool import Pool
+from stallproof.jobs.pool import RetryingExecutor
 from stallproof.spec.errors import InputError
 
 CONNECT_SECONDS = 10.0
@@ -41,7 +41,7 @@ def dask_cluster(address: str) -> Iterator[Executor]:
             ours = fingerprint()
             with _scheduler_errors(address):
                 threads = _check_workers(client, address, ours)
-            yield Pool(lambda: _DaskBatch(client, address, ours), JOBS_PER_THREAD * threads)
+            yield RetryingExecutor(lambda: _DaskJobs(client, address, ours), JOBS_PER_THREAD * threads)
         finally:
             with suppress(OSError):
                 client.close(timeout=CONNECT_SECONDS)
@@ -74,7 +74,7 @@ def _by_name(function: Callable[..., object]) -> Callable[..., object]:
     return stallproof
 
 
-class _DaskBatch:
+class _DaskJobs:
     def __init__(self, client: Any, address: str, our_fingerprint: str) -> None:
         self._client = client
         self._address = address

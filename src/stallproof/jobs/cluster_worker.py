@@ -5,21 +5,23 @@ process, and a job that crashes takes no worker from the cluster's other users.
 """
 
 import hashlib
+import multiprocessing
+import os
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 
-from stallproof.jobs.process import Worker
+from stallproof.jobs.process import ChildProcesses, reply_of
 from stallproof.spec.errors import InputError
 
 CANCEL_POLL_SECONDS = 0.1
 IDLE_SECONDS = 1.0
 
 _Owner = tuple[str, str]  # the client's fingerprint and working directory
-_idle: dict[threading.Timer, tuple[_Owner, Worker]] = {}
+_idle: dict[threading.Timer, tuple[_Owner, ChildProcesses]] = {}
 _idle_lock = threading.Lock()
 
 
@@ -53,47 +55,47 @@ def run_job(job: bytes, client_fingerprint: str, directory: str) -> bytes | None
     host = get_worker()
     key = host.get_current_task()
     owner = (client_fingerprint, directory)
-    worker = _take_idle(owner)
-    if worker is None:
+    child = _take_idle(owner)
+    if child is None:
         if fingerprint() != client_fingerprint:  # this worker may have joined after the client looked
             raise other_stallproof(host.address)
-        worker = Worker(directory if Path(directory).is_dir() else None)
-    with ThreadPoolExecutor(1) as minder:
-        running = minder.submit(worker.run, job)
-        while not wait([running], CANCEL_POLL_SECONDS).done:
-            task = host.state.tasks.get(key)
-            if task is None or task.state == "cancelled" or host.status.name in ("closing", "closed"):
-                worker.stop()
-                return None
-    reply = running.result()
+        multiprocessing.current_process().daemon = False  # a daemon may have no child, lest it outlive it. Ours cannot.
+        child = ChildProcesses(1, "spawn", directory if Path(directory).is_dir() else os.curdir)
+    running = child.submit(job)
+    while not wait([running], CANCEL_POLL_SECONDS).done:
+        task = host.state.tasks.get(key)
+        if task is None or task.state == "cancelled" or host.status.name in ("closing", "closed"):
+            child.stop()
+            return None
+    reply = reply_of(running)
     if reply is None:
-        worker.stop()
+        child.stop()
     else:
-        _keep_idle(owner, worker)
+        _keep_idle(owner, child)
     return reply
 
 
-def _take_idle(owner: _Owner) -> Worker | None:
+def _take_idle(owner: _Owner) -> ChildProcesses | None:
     with _idle_lock:
-        for timer, (its_owner, worker) in _idle.items():
+        for timer, (its_owner, child) in _idle.items():
             if its_owner == owner:
                 timer.cancel()
                 del _idle[timer]
-                return worker
+                return child
     return None
 
 
-def _keep_idle(owner: _Owner, worker: Worker) -> None:
+def _keep_idle(owner: _Owner, child: ChildProcesses) -> None:
     """Keeps the process briefly: the next job then finds its libraries imported."""
 
     def retire() -> None:
         with _idle_lock:
             still_idle = _idle.pop(timer, None)
         if still_idle:
-            worker.stop()
+            child.stop()
 
     timer = threading.Timer(IDLE_SECONDS, retire)
     timer.daemon = True
     with _idle_lock:
-        _idle[timer] = (owner, worker)
+        _idle[timer] = (owner, child)
     timer.start()

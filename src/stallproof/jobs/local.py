@@ -1,68 +1,43 @@
 """Jobs on processes of this machine."""
 
-import queue
-import threading
+import multiprocessing
 from collections.abc import Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager
 
 from stallproof.jobs.executor import Executor
-from stallproof.jobs.pool import Pool
-from stallproof.jobs.process import Worker
+from stallproof.jobs.pool import RetryingExecutor
+from stallproof.jobs.process import ChildProcesses, reply_of
 from stallproof.spec.errors import InputError
+
+# A spawned child would run the caller's script again, and look for modules in the user's working directory.
+START_METHOD = "fork" if "fork" in multiprocessing.get_all_start_methods() else "spawn"
 
 
 @contextmanager
 def local_processes(count: int) -> Iterator[Executor]:
-    """Up to `count` processes, each started when a job first needs it."""
-    crew = _Crew()
+    children = ChildProcesses(count, START_METHOD)
     try:
-        yield Pool(lambda: _LocalBatch(crew), count)
+        yield RetryingExecutor(lambda: _LocalJobs(children), count)
     finally:
-        for worker in list(crew.everyone):
-            crew.dismiss(worker)
+        children.stop()
 
 
-class _Crew:
-    """Workers outlive one `map`, so that they import their libraries once."""
-
-    def __init__(self) -> None:
-        self.everyone: set[Worker] = set()
-        self.idle: list[Worker] = []
-
-    def take(self) -> Worker:
-        if self.idle:
-            return self.idle.pop()
-        try:
-            worker = Worker()
-        except OSError as error:
-            raise InputError(f"cannot start a worker process: {error.strerror}. Lower --jobs.") from error
-        self.everyone.add(worker)
-        return worker
-
-    def dismiss(self, worker: Worker) -> None:
-        worker.stop()
-        self.everyone.discard(worker)
-
-
-class _LocalBatch:
-    def __init__(self, crew: _Crew) -> None:
-        self._crew = crew
-        self._busy: dict[int, Worker] = {}
-        self._ended: queue.SimpleQueue[tuple[int, bytes | None]] = queue.SimpleQueue()
+class _LocalJobs:
+    def __init__(self, children: ChildProcesses) -> None:
+        self._children = children
+        self._index_of: dict[Future[bytes], int] = {}
 
     def start(self, index: int, job: bytes) -> None:
-        worker = self._busy[index] = self._crew.take()
-        threading.Thread(target=lambda: self._ended.put((index, worker.run(job))), daemon=True).start()
+        try:
+            self._index_of[self._children.submit(job)] = index
+        except RuntimeError as error:  # the pool could not start a process, or lost them all
+            raise InputError(f"cannot run worker processes: {error.__cause__ or error}. Lower --jobs.") from error
 
     def wait(self) -> tuple[int, bytes | None]:
-        index, reply = self._ended.get()
-        worker = self._busy.pop(index)
-        if reply is None:
-            self._crew.dismiss(worker)
-        else:
-            self._crew.idle.append(worker)
-        return index, reply
+        ended = wait(self._index_of, return_when=FIRST_COMPLETED).done.pop()
+        return self._index_of.pop(ended), reply_of(ended)
 
     def close(self) -> None:
-        for worker in self._busy.values():
-            self._crew.dismiss(worker)
+        for future in self._index_of:
+            future.cancel()

@@ -13,7 +13,7 @@ from stallproof.spec.errors import InputError
 MAX_ATTEMPTS = 4
 
 
-class Batch(Protocol):
+class RunningJobs(Protocol):
     """The jobs of one `map` that are with the workers."""
 
     def start(self, index: int, job: bytes) -> None: ...
@@ -25,11 +25,11 @@ class Batch(Protocol):
         """Stops the jobs that still run."""
 
 
-class Pool:
-    """An executor that keeps up to `width` jobs with its workers."""
+class RetryingExecutor:
+    """Keeps up to `width` jobs with its workers, and starts a job again if its worker is lost."""
 
-    def __init__(self, new_batch: Callable[[], Batch], width: int) -> None:
-        self._new_batch = new_batch
+    def __init__(self, new_jobs: Callable[[], RunningJobs], width: int) -> None:
+        self._new_jobs = new_jobs
         self._width = width
 
     def map(self, function: Callable[[T], R], items: Iterable[T], label: str) -> Generator[tuple[int, R], None, None]:
@@ -40,15 +40,15 @@ class Pool:
         # After an error the earlier items still finish: the one raised is the one that a single process would meet.
         failed_at = len(listed)
         failure: BaseException | None = None
-        with progress(label, len(listed)) as advance, closing(self._new_batch()) as batch:
+        with progress(label, len(listed)) as advance, closing(self._new_jobs()) as jobs:
             while True:
                 while waiting and waiting[0] < failed_at and len(running) < self._width:
                     index = waiting.popleft()
-                    batch.start(index, pack(function, listed[index]))
+                    jobs.start(index, pack(function, listed[index]))
                     running.add(index)
                 if not any(index < failed_at for index in running):
                     break
-                index, reply = batch.wait()
+                index, reply = jobs.wait()
                 running.remove(index)
                 if index > failed_at:
                     continue

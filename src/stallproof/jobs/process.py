@@ -1,24 +1,23 @@
-"""A child process that runs pickled jobs, one at a time: both ends of its pipe.
+"""Child processes that run pickled jobs.
 
-The standard library's pools cannot stop a running job, and lose every job when one worker dies.
+The pool is Pebble's: the standard library's cannot stop a running job, and loses every job when one process dies.
 """
 
+import multiprocessing
 import os
 import pickle
-import queue
-import subprocess
-import sys
+import signal
 import threading
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
-from typing import IO, Any, NamedTuple
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
-_LENGTH_BYTES = 8
+from pebble import ProcessPool
 
 
-class Outcome(NamedTuple):
-    result: Any = None
+class JobResult(NamedTuple):
+    value: Any = None
     error: BaseException | None = None
 
 
@@ -26,59 +25,46 @@ def pack(function: Callable[[Any], object], item: object) -> bytes:
     return pickle.dumps((function, item))
 
 
-def unpack(reply: bytes) -> Outcome:
-    return Outcome(*pickle.loads(reply))
+def unpack(reply: bytes) -> JobResult:
+    return JobResult(*pickle.loads(reply))
 
 
-class Worker:
-    def __init__(self, directory: str | None = None) -> None:
-        self._process = subprocess.Popen(
-            # -P: a user's `queue.py` in the working directory must not be imported.
-            [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            cwd=directory,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(entry for entry in sys.path if entry)},
-            start_new_session=True,  # Ctrl-C reaches the parent alone, which then stops us
-        )
+class ChildProcesses:
+    """They start with the first job, and serve later ones with their libraries already imported."""
 
-    def run(self, job: bytes) -> bytes | None:
-        """The reply to a packed job, or None if the process dies or is stopped first."""
-        assert self._process.stdin and self._process.stdout
-        try:
-            _send(self._process.stdin, job)
-            return _receive(self._process.stdout)
-        except (OSError, ValueError):  # a broken pipe, or one that `stop` has closed
-            return None
+    def __init__(self, count: int, start_method: str, directory: str = os.curdir) -> None:
+        context: Any = multiprocessing.get_context(start_method)
+        self._pool = ProcessPool(count, initializer=_prepare_child, initargs=(directory,), context=context)
+
+    def submit(self, job: bytes) -> Future[bytes]:
+        """The future fails only if the job's process dies. Cancelling it ends that process."""
+        return self._pool.schedule(_reply_to, args=(job,))
 
     def stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        for pipe in (self._process.stdin, self._process.stdout):
-            assert pipe
-            with suppress(OSError):
-                pipe.close()
+        self._pool.stop()
+        self._pool.join()
 
 
-def serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # what a job prints must not end up among the replies
-    jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(os.fdopen(os.dup(0), "rb"), jobs), daemon=True).start()
-    try:
-        while True:
-            _send(replies, _answer(jobs.get()))
-    except BrokenPipeError:
-        os._exit(0)
+def reply_of(ended: Future[bytes]) -> bytes | None:
+    """None if the job's process died."""
+    return None if ended.exception() else ended.result()
 
 
-def _listen(pipe: IO[bytes], jobs: queue.SimpleQueue[bytes]) -> None:
-    while (job := _receive(pipe)) is not None:
-        jobs.put(job)
-    os._exit(0)  # the parent is gone, however it went, so even a running job is of no use
+def _prepare_child(directory: str) -> None:
+    os.chdir(directory)
+    os.dup2(2, 1)  # what a job prints must not end up in the report
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a handler in Python would wait for the solver to return
+    threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
-def _answer(job: bytes) -> bytes:
+def _end_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    os._exit(0)
+
+
+def _reply_to(job: bytes) -> bytes:
     try:
         function, item = pickle.loads(job)
         return pickle.dumps((function(item), None))
@@ -91,17 +77,3 @@ def _answer(job: bytes) -> bytes:
         except Exception:  # not every exception survives pickling
             return pickle.dumps((None, RuntimeError(origin)))
         return reply
-
-
-def _send(pipe: IO[bytes], message: bytes) -> None:
-    pipe.write(len(message).to_bytes(_LENGTH_BYTES) + message)
-    pipe.flush()
-
-
-def _receive(pipe: IO[bytes]) -> bytes | None:
-    header = pipe.read(_LENGTH_BYTES)
-    if len(header) < _LENGTH_BYTES:
-        return None
-    length = int.from_bytes(header)
-    message = pipe.read(length)
-    return message if len(message) == length else None
