@@ -41,7 +41,7 @@ class ChildProcesses:
         return self._pool.schedule(_reply_to, args=(job,))
 
     def stop(self) -> None:
-        self._pool.stop()
+        self._pool.stop()  # type: ignore[no-untyped-call]
         self._pool.join()
 
 
