@@ -1,4 +1,9 @@
-"""`audit`: what the upstream reports and their reviews claim. No verdict is written here."""
+"""`audit`: what the upstream reports and their reviews claim. No verdict is written here.
+
+Each claim has a function that runs the reference scheduler, an engine or a query, and returns its evidence. The claim
+*holds* or is *refuted* by what that run shows. It is *undecided* if the run was cut short, or never reached the
+situation that the claim speaks of.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,10 @@
-"""When a real outcome counts as the simulated one, and when a scenario has only one outcome to expect."""
+"""When a real outcome counts as the simulated one, and when a scenario has only one outcome to expect.
+
+Two runs *agree* if each request has the same outcome and batch size, and its times are within the tolerance. A real
+server adds a little to each execution, which adds up along a queue, so the tolerance for lateness grows with the
+executions that came before. A *nearby* run is the simulation with every arrival and execution a few milliseconds late,
+at random. A scenario *hangs on timing* if a nearby run disagrees with it: no real run of it can then refute the model.
+"""
 
 import random
 from bisect import bisect_right

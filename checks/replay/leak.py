@@ -1,4 +1,10 @@
-"""Hunts the consumer-count leak with short bursts, and measures how many instances the server can still use."""
+"""Hunts the consumer-count leak with short bursts, and measures how many instances the server can still use.
+
+The *usable* instances are those that the batcher will keep busy at once. To count them, one full batch is sent for each
+instance, and all are held until one moment: those that have started by then ran side by side. A *burst* is the
+schedule's requests, sent while the instances' threads are paused, so that payloads queue up and merge. The hunt counts,
+sends bursts for a second, and counts again, until the count falls or the time is up.
+"""
 
 import random
 import time

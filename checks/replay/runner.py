@@ -1,4 +1,10 @@
-"""Runs a scenario on a real Triton, and says whether that agrees with the simulation."""
+"""Runs a scenario on a real Triton, and says whether that agrees with the simulation.
+
+A scenario is played *by the clock*: each request is sent at its time. A saved counterexample may also have a
+*schedule*, an order of the threads' steps. If the simulation by the clock alone ends otherwise, the schedule is a
+*race*: it is played again and again until the server shows it, and a miss decides nothing. Any other difference counts
+against the simulation only if it repeats and timing cannot explain it.
+"""
 
 import time
 from dataclasses import dataclass, replace

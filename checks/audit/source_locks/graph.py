@@ -1,4 +1,11 @@
-"""The scheduler's lock-order graph, from the summaries of every function in a checkout."""
+"""The scheduler's lock-order graph, from the summaries of every function in a checkout.
+
+An *edge* A -> B says that some path takes the mutex B while it holds A. A function is read once for each *context*: the
+mutexes and callbacks that a caller passes it, and the recursive mutexes that the caller holds. A reading gives a
+*summary*: what the function takes, keeps and releases. At a call, the callee's summary stands in for its body, and adds
+an edge from each mutex held there to each that the callee takes. Summaries start empty. When one changes, the contexts
+that used it are read again, until none changes. The graph is the edges of the contexts that can be reached.
+"""
 
 from collections import Counter
 from collections.abc import Iterable

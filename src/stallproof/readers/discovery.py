@@ -1,4 +1,9 @@
-"""Finds the model repositories, and the files that may hold queries, under the paths given."""
+"""Finds the model repositories, and the files that may hold queries, under the paths given.
+
+A *model folder* has a config, or a numbered version folder with a file that a backend would load. A *repository* is a
+folder that holds model folders. It is *named* if the user gave its path: only then is it known to be complete. Of its
+models, those under the paths given are *checked*, and the others are read because the checked ones may call them.
+"""
 
 import os
 import re

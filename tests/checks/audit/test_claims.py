@@ -22,6 +22,7 @@ ALWAYS_BOTH = Mutant(
 LEAKS_TWICE = Mutant(
     "leaks twice", "", PayloadQueues, "absorb_next", CREDITED, f"queue.adjust_count(-1)\n        {CREDITED}"
 )
+LEAKS_ALONE = Mutant("leaks alone", "", PayloadQueues, "claim", "shared.adjust_count(-1)", "shared.adjust_count(-2)")
 COUNT_LOCK_FIRST = Mutant(
     "count lock first", "", PayloadQueues, "push", "with self.lock:", "with self.shared.count_lock, self.lock:"
 )
@@ -43,7 +44,7 @@ def test_every_claim_is_decided_with_evidence():
     [
         ("merge-leaks", ALWAYS_CREDITS),
         ("total-k-leaks-k-minus-1", LEAKS_TWICE),
-        ("needs-two-instances", ALWAYS_CREDITS),
+        ("needs-two-instances", LEAKS_ALONE),
         ("load-alone-stalls", LEAKS_TWICE),
         ("scale-down-stalls", ALWAYS_CREDITS),
         ("zero-timeout-is-enough", ALWAYS_CREDITS),
@@ -58,6 +59,6 @@ def test_every_claim_is_decided_with_evidence():
     ],
     ids=lambda value: getattr(value, "name", value),
 )
-def test_a_verdict_changes_when_the_model_does(claim, change):
+def test_a_verdict_is_reversed_when_the_model_does(claim, change):
     with change.applied():
         assert decide(claim).ruling == ("holds" if claim in REFUTED else "refuted")

@@ -1,4 +1,8 @@
-"""Memory whose writes can be taken back, so that each branch of the source runs from the same state."""
+"""Memory whose writes can be taken back, so that each branch of the source runs from the same state.
+
+A *cell* is one variable, attribute or entry: a mutable object and a key. The *trail* lists every write with the value
+that it replaced, and a *mark* is a position in the trail. Undoing the writes since a mark restores the state of then.
+"""
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,4 +1,13 @@
-"""The state of one reading of a model's source, and the ways in which its paths part and meet."""
+"""The state of one reading of a model's source, and the ways in which its paths part and meet.
+
+A *path* is one way through the code. Paths are followed one at a time, depth first. A *meeting point* is where several
+come together: the end of an `if`, a function's return, a loop's `break`, an `except`. A path *arrives* there by handing
+in the cells that it has changed, and its writes are then undone, so that the next path starts from the same state.
+When all have arrived they *meet*: each cell gets the union of what the paths left in it, and one path goes on.
+
+A loop of unknown length is repeated until a turn puts nothing new into any cell. A cell that would grow for ever, such
+as a counter, is *widened*: it becomes unknown.
+"""
 
 import ast
 from abc import ABC, abstractmethod

@@ -1,4 +1,10 @@
-"""Who waits for whom: this decides whether a call holds its model's instance."""
+"""Who waits for whom: this decides whether a call holds its model's instance.
+
+The reader runs a task's code at once, where it is started, and notes which tasks later wait for it. A wait is *sure*
+if it lasts until the task ends, as `join()` does with no timeout. A call holds the instance if a chain of sure waits
+leads from `execute` to the task that makes it. It is unclear if the chain has a wait that is not sure, or if `execute`
+waits *blindly*, on an event or a queue whose other end is not followed, while that task runs in the background.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field

@@ -1,4 +1,10 @@
-"""Fills a model's unknowns in each way that can matter to a rule."""
+"""Fills a model's unknowns in each way that can matter to a rule.
+
+A few values stand for all that a placeholder may become: its *candidates*, chosen around the limits that the rules
+test. A *filling* gives each placeholder one of its candidates. A *variant* is the model under one filling, one GPU
+count and one batch size that auto-complete may choose. A rule is decided if all variants give it the same answer. A
+placeholder that has no candidates, or is one too many to try, is *uncovered*, and what depends on it stays unknown.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
