@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from stallproof.impl.locks import Lock, LockLog
+from stallproof.spec.events import Event, Ids
 from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.properties import Situation
 from stallproof.spec.triton.behaviour import Behaviour
@@ -19,6 +20,7 @@ class Part:
 class Thread(Part):
     """One of Triton's threads. It offers at most one step at a time, and a driver decides when it takes it."""
 
+    context: "Context"
     name: str
     model_name: str
 
@@ -26,7 +28,7 @@ class Thread(Part):
         """Its next step, or None while it is blocked."""
         raise NotImplementedError
 
-    def step(self) -> str:
+    def step(self) -> Event:
         """Takes the step on offer, and says what happened."""
         raise NotImplementedError
 
@@ -88,5 +90,5 @@ class Context(Part):
             self.observer.signalled(request.caller)
 
 
-def named(requests: list[Inference]) -> str:
-    return ", ".join(request.id for request in requests[:4]) + (", ..." if len(requests) > 4 else "")
+def ids(requests: list[Inference]) -> Ids:
+    return tuple([request.id for request in requests])

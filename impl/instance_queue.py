@@ -1,4 +1,10 @@
-"""The queues from which instances take payloads, and their counts of waiting consumers."""
+"""The queues from which instances take payloads, and their counts of waiting consumers.
+
+A model has one *shared* queue, and one for each instance, for the payloads that are *bound* to it. A thread with
+nothing to do *parks*, and is then a *consumer* of the shared queue and of its own instances' queues. A payload that is
+submitted *claims* one consumer. So a queue's *consumer count* should be its parked threads less its claims. A thread
+that takes a payload may *merge* the overdue ones behind it into that one, and their claims are then never used.
+"""
 
 from collections import deque
 from collections.abc import Sequence
@@ -50,7 +56,7 @@ class PayloadQueues(Part):
         self.instances: list[ModelInstance] = []
         self.parked: dict[Thread, None] = {}  # the longest waiting first
         self.max_batch_size = config.max_batch_size
-        self.delay = config.batching.delay_us * US if config.batching else 0
+        self.delay = config.delay_us * US
 
     def park(self, served: Sequence[ModelInstance]) -> None:
         self.shared.adjust_count(+1)

@@ -4,14 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from heapq import heapify
 
-from stallproof.impl.batcher import Batcher
 from stallproof.impl.context import Context, Inference, Part
 from stallproof.impl.instance_queue import ModelInstance, PayloadQueues
 from stallproof.impl.payload import Kind, Payload
 from stallproof.impl.rate_limiter import LimitedModel, RateLimiter
+from stallproof.impl.schedulers.choose import scheduler_for
 from stallproof.impl.worker import Worker
-from stallproof.spec.inputs.scenario import Outcome
-from stallproof.spec.properties import Situation
+from stallproof.spec.events import Effect
 from stallproof.spec.triton.config import Instance, ModelConfig
 
 
@@ -26,7 +25,7 @@ class Model(Part):
         self.resized = resized
         self.queues = PayloadQueues(context, config)
         self.limited = LimitedModel(context, self.queues, limiter)
-        self.batcher = Batcher(context, name, config, config.batching, self.limited) if config.batching else None
+        self.scheduler = scheduler_for(context, name, config, self.limited)
         self.workers: list[Worker] = []
         self.leaving: list[Worker] = []
         self.callees: list[Model] = []
@@ -34,20 +33,15 @@ class Model(Part):
         if limiter:
             limiter.models[name] = self.limited
 
-    def receive(self, request: Inference, bound_to: ModelInstance | None = None) -> str:
-        """A request arrives. With no batcher, or bound to an instance, it is a payload of its own."""
+    def receive(self, request: Inference, bound_to: ModelInstance | None = None) -> Effect | None:
+        """A request arrives. One that is bound to an instance passes the scheduler by, as a payload of its own."""
         self.context.unanswered[request] = None
         self.context.observer.arrived(self.name, request)
-        if self.batcher is None or bound_to:
-            payload = Payload(self.context, bound_to=bound_to)
-            payload.add([request])
-            return self.limited.submit(payload)
-        if self.batcher.enqueue(request):
-            unheard = self.batcher.asleep and not self.batcher.gate_is_open()
-            return "; the gate is closed, so the batcher sleeps on" if unheard else ""
-        self.context.observer.met(Situation.FULL_QUEUE)
-        self.context.answer(request, Outcome.QUEUE_FULL)
-        return "; its queue is full"
+        if bound_to is None:
+            return self.scheduler.enqueue(request)
+        payload = Payload(self.context, bound_to=bound_to)
+        payload.add([request])
+        return self.limited.submit(payload)
 
     def add_instances(self, configs: Sequence[Instance]) -> Iterator[ModelInstance]:
         """Makes the instances one at a time. Each must then be started."""

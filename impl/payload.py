@@ -1,6 +1,5 @@
 """A payload: what one execution of an instance is given."""
 
-from collections.abc import Callable
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
@@ -9,6 +8,7 @@ from stallproof.impl.context import Context, Inference, Part
 
 if TYPE_CHECKING:
     from stallproof.impl.instance_queue import ModelInstance
+    from stallproof.impl.schedulers.interface import SchedulerThread
 
 
 class Kind(Enum):
@@ -27,7 +27,7 @@ class Payload(Part):
         self.submitted = False
         self.taken = False  # from then on the batcher leaves it alone
         self.cut_short = False  # by a change of shape
-        self.wake_batcher: Callable[[], None] | None = None
+        self.batcher: SchedulerThread | None = None  # to be woken when it is taken, and when it has run
         self.allocation: ModelInstance | None = None  # whose resources the limiter granted for it
 
     def add(self, requests: list[Inference]) -> None:

@@ -1,4 +1,10 @@
-"""The rate limiter. An instance is available, staged or allocated.
+"""The rate limiter, which lets an instance run only when the resources that it needs are free.
+
+An instance is *available* while it has no work. A waiting payload *stages* its model's best available instance, which
+then waits in one heap that all models share. An *attempt* hands that heap to the allocator, which may *grant* staged
+instances their resources; they are then *allocated* until their execution ends and they are *released*. One attempt
+follows each staging, and one each release. The best instance has the lowest *rank*: its executions so far, times its
+priority.
 
 `heapq` breaks ties exactly as the C++ library's heap does, which is not first come, first served.
 """
@@ -12,6 +18,7 @@ from stallproof.impl.instance_queue import ModelInstance, PayloadQueues
 from stallproof.impl.payload import Payload
 from stallproof.impl.resources import ResourcePools
 from stallproof.spec.errors import InputError
+from stallproof.spec.events import Effect, NothingToStage, Staged
 from stallproof.spec.properties import Situation
 from stallproof.spec.triton.allocator import Allocator, StagedInstance
 
@@ -30,12 +37,12 @@ class RateLimiter(Part):
         self.allocated: dict[ModelInstance, None] = {}
         self.attempts_owed = 0
 
-    def stage(self, instance: ModelInstance, payload: Payload) -> str:
+    def stage(self, instance: ModelInstance, payload: Payload) -> Staged:
         instance.staged_for = payload
         with self.staged_lock:
             heappush(self.staged, instance)
         self.attempt()
-        return f"; {instance.name} is {'staged' if instance.staged_for else 'granted'}"
+        return Staged(instance.name, granted=instance.staged_for is None)
 
     def attempt(self) -> None:
         with self.staged_lock:
@@ -68,7 +75,7 @@ class RateLimiter(Part):
             self.staged.remove(instance)
             heapify(self.staged)
 
-    def release(self, instance: ModelInstance, leaving: bool) -> str:
+    def release(self, instance: ModelInstance, leaving: bool) -> Effect | None:
         """The first half of a release. Its own attempt follows once the models' lock is free."""
         model = self.models[instance.thread.model_name]
         instance.rank += max(1, instance.config.priority)
@@ -77,9 +84,9 @@ class RateLimiter(Part):
             del self.allocated[instance]
             self.pools.give_back(instance.needs)
             if leaving:
-                return ""
+                return None
             model.make_available(instance)
-            return model.stage_available(instance) if model.waiting or instance.waiting else ""
+            return model.stage_available(instance) if model.waiting or instance.waiting else None
 
     def attempt_after_release(self) -> None:
         self.attempts_owed -= 1
@@ -102,16 +109,16 @@ class LimitedModel(Part):
         payload.submitted = True
         self.queues.claim(payload)
 
-    def push(self, payload: Payload) -> str:
+    def push(self, payload: Payload) -> Effect | None:
         if self.limiter is None:
             self.queues.push(payload, payload.bound_to)
-            return ""
+            return None
         with self.limiter.models_lock:
             with self.waiting_lock:
                 (payload.bound_to or self).waiting.append(payload)
-            return self.stage_available(payload.bound_to) or "; no instance is free to stage, so no attempt is made"
+            return self.stage_available(payload.bound_to) or NothingToStage()
 
-    def submit(self, payload: Payload) -> str:
+    def submit(self, payload: Payload) -> Effect | None:
         """Both halves at once, for senders that no gate holds back."""
         self.claim(payload)
         return self.push(payload)
@@ -120,10 +127,10 @@ class LimitedModel(Part):
         with self.available_lock:
             heappush(self.available, instance)
 
-    def stage_available(self, only: ModelInstance | None) -> str:
+    def stage_available(self, only: ModelInstance | None) -> Effect | None:
         """Stages the best available instance, or `only`, whether it fits or not."""
         assert self.limiter
-        outcome = ""
+        outcome = None
         with self.waiting_lock, self.available_lock:
             rest, self.available = self.available, []
             while rest:

@@ -9,6 +9,7 @@ from stallproof.impl.locks import LockLog
 from stallproof.impl.model import Model
 from stallproof.impl.rate_limiter import RateLimiter
 from stallproof.spec.errors import InputError
+from stallproof.spec.events import Event, Reloaded, Sent
 from stallproof.spec.inputs.scenario import Reload, Request
 from stallproof.spec.triton.allocator import Allocator
 from stallproof.spec.triton.behaviour import Behaviour
@@ -38,11 +39,10 @@ class Scheduler(Part):
 
     def threads(self) -> Iterator[Thread]:
         for model in self.models.values():
-            if model.batcher:
-                yield model.batcher
+            yield from model.scheduler.threads
             yield from model.workers
 
-    def send(self, request: Request) -> str:
+    def send(self, request: Request) -> Event:
         model = self.models[request.model]
         inference = Inference(
             request.id,
@@ -59,12 +59,11 @@ class Scheduler(Part):
             bound_to = next((each for each in model.queues.instances if each.name == name), None)
             if bound_to is None or bound_to.thread in model.leaving:
                 raise InputError(f"request {request.id} is bound to {name}, which is not loaded at that time")
-        size = f" (batch {request.batch})" if request.batch > 1 else ""
-        return f"sends {request.id}{size} to {(bound_to or model).name}{model.receive(inference, bound_to)}"
+        return Sent(request.id, request.batch, (bound_to or model).name, model.receive(inference, bound_to))
 
-    def reload(self, reload: Reload) -> str:
+    def reload(self, reload: Reload) -> Event:
         self.models[reload.model].reload(reload.instances)
-        return f"reloads {reload.model} in place, to an instance count of {len(reload.instances)}"
+        return Reloaded(reload.model, len(reload.instances))
 
     def _load(self, model: Model) -> None:
         for instance in model.add_instances(model.config.instances):
@@ -73,8 +72,9 @@ class Scheduler(Part):
             model.start(instance)
             while instance.thread.offer():
                 instance.thread.step()
-        while model.batcher and model.batcher.offer():
-            model.batcher.step()
+        for thread in model.scheduler.threads:
+            while thread.offer():
+                thread.step()
 
     def _resize_pools(self) -> None:
         if self.limiter:

@@ -2,9 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from stallproof.impl.context import Context, Inference, Thread, named
+from stallproof.impl.context import Context, Inference, Thread, ids
 from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.payload import Kind, Payload
+from stallproof.spec import events
+from stallproof.spec.events import Event
 from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.properties import Situation
 from stallproof.spec.triton.behaviour import Patch
@@ -38,7 +40,7 @@ class Worker(Thread):
             return self.next if self.model.queues.source(self.served) else None
         return None if self.blocked_in_call else self.next
 
-    def step(self) -> str:
+    def step(self) -> Event:
         if self.payload is None:
             return self.park() if self.next is Action.PARK else self.take()
         match self.next:
@@ -53,41 +55,37 @@ class Worker(Thread):
             case _:
                 return self.allocate(self.payload)
 
-    def park(self) -> str:
+    def park(self) -> Event:
         self.model.queues.park(self.served)
         self.model.queues.parked[self] = None
         self.next = Action.TAKE
-        if Patch.WAKE_AFTER_IDLE in self.context.patches and self.model.batcher:
-            self.model.batcher.wake()
-        return "parks, idle"
+        if Patch.WAKE_AFTER_IDLE in self.context.patches:
+            for thread in self.model.scheduler.threads:
+                thread.wake()
+        return events.Parked()
 
-    def take(self) -> str:
+    def take(self) -> Event:
         queues = self.model.queues
         source = queues.source(self.served)
         assert source
         queued = len(source.payloads)
         self.payload = payload = queues.take(source, self.served)
         del queues.parked[self]
-        self.next = Action.WAKE_BATCHER if payload.wake_batcher else self._after_computing(payload)
+        self.next = Action.WAKE_BATCHER if payload.batcher else self._after_computing(payload)
         if payload.kind is not Kind.INFER:
-            return "takes its exit payload" if payload.kind is Kind.EXIT else "takes a start-up payload"
+            return events.TookExit() if payload.kind is Kind.EXIT else events.TookStartUp()
         if len(payload.requests) > 1:
             self.context.observer.met(Situation.BATCH)
         self.context.observer.started(self, payload.requests)
-        merged = queued - len(source.payloads)
-        return (
-            f"merges {merged} payloads and runs {named(payload.requests)}"
-            if merged > 1
-            else f"runs {named(payload.requests)}"
-        )
+        return events.Took(ids(payload.requests), payloads=queued - len(source.payloads))
 
-    def wake_batcher(self, payload: Payload) -> str:
-        assert payload.wake_batcher
-        payload.wake_batcher()
+    def wake_batcher(self, payload: Payload) -> Event:
+        assert payload.batcher
+        payload.batcher.wake()
         self.next = self._after_computing(payload)
-        return "wakes the batcher"
+        return events.WokeBatcher()
 
-    def call(self, payload: Payload) -> str:
+    def call(self, payload: Payload) -> Event:
         """It keeps its instance and its resources until the answer comes."""
         callee = self.model.callees[self.calls_made]
         self.calls_made += 1
@@ -95,36 +93,34 @@ class Worker(Thread):
         self.context.observer.met(Situation.CALL)
         self.awaited = Inference(f"call#{self.context.calls_made}", self.context.now, caller=self)
         self.next = self._after_computing(payload)
-        return f"calls {callee.name}{callee.receive(self.awaited)}"
+        return events.Called(callee.name, callee.receive(self.awaited))
 
-    def finish(self, payload: Payload) -> str:
+    def finish(self, payload: Payload) -> Event:
         for request in payload.requests:
             self.context.answer(request, Outcome.OK)
         self.context.observer.finished(self)
         self.calls_made, self.awaited = 0, None
-        if payload.wake_batcher:
-            payload.wake_batcher()  # before it has parked: the batcher may look too soon
+        if payload.batcher:
+            payload.batcher.wake()  # before it has parked: the batcher may look too soon
         if payload.allocation:
             self.next = Action.RELEASE
         else:
             self._drop(payload)
-        answers = f"answers {named(payload.requests)}" if payload.requests else "is done with it"
-        return answers + (" and wakes the batcher" if payload.wake_batcher else "")
+        return events.Finished(ids(payload.requests), woke_batcher=payload.batcher is not None)
 
-    def release(self, payload: Payload) -> str:
+    def release(self, payload: Payload) -> Event:
         assert self.model.limiter
         assert payload.allocation
         self.next = Action.ALLOCATE
-        return f"is released{self.model.limiter.release(payload.allocation, payload.kind is Kind.EXIT)}"
+        return events.Released(self.model.limiter.release(payload.allocation, payload.kind is Kind.EXIT))
 
-    def allocate(self, payload: Payload) -> str:
+    def allocate(self, payload: Payload) -> Event:
         limiter = self.model.limiter
         assert limiter
         staged = limiter.best_first()
         limiter.attempt_after_release()
         self._drop(payload)
-        granted = [instance.name for instance in staged if not instance.staged_for]
-        return f"prompts an attempt, which grants {', '.join(granted) or 'nothing'}"
+        return events.Attempted(tuple([instance.name for instance in staged if not instance.staged_for]))
 
     def _after_computing(self, payload: Payload) -> Action:
         more_calls = payload.kind is Kind.INFER and self.calls_made < len(self.model.callees)

@@ -1,18 +1,20 @@
 """Drives the scheduler by the clock.
 
-A thread runs until it blocks. Woken instances go before woken batchers, and each kind in the order of waking, which is
-what a real server does on one quiet core.
+A thread that is *signalled* may have a step to offer. To *settle* is to run each such thread until it blocks, with the
+clock standing still. Instances' threads go before the schedulers' threads, and each kind in the order of waking, which
+is what a real server does on one quiet core. The scheduler is then at *rest*, and the clock jumps to the next *alarm*:
+the end of an execution, or of a sleep that matters.
 """
 
 from heapq import heappop, heappush
 from itertools import count
-from math import ceil
 
-from stallproof.impl.batcher import LONGEST_SLEEP, Batcher, Waiting
 from stallproof.impl.context import Inference, Observer, Thread
 from stallproof.impl.model import Model
 from stallproof.impl.scheduler import Scheduler
+from stallproof.impl.schedulers.interface import SchedulerThread
 from stallproof.spec.errors import MAX_REQUESTS, LimitError
+from stallproof.spec.events import Event
 from stallproof.spec.inputs.scenario import Action
 
 # On a real server a timer fires a little late, and an execution ends later still. These settle ties the same way.
@@ -38,7 +40,7 @@ class VirtualTime(Observer):
         self.computed_at: dict[Thread, float] = {}
 
     def signalled(self, thread: Thread) -> None:
-        (self.woken_batchers if isinstance(thread, Batcher) else self.woken_instances)[thread] = None
+        (self.woken_batchers if isinstance(thread, SchedulerThread) else self.woken_instances)[thread] = None
 
     def next_in_line(self) -> dict[Thread, None]:
         return self.woken_instances or self.woken_batchers
@@ -49,7 +51,7 @@ class VirtualTime(Observer):
     def started(self, thread: Thread, requests: list[Inference]) -> None:
         self.computed_at[thread] = self.context.now + max(request.run_ns for request in requests)
 
-    def step(self, thread: Thread, action: Action) -> str:
+    def step(self, thread: Thread, action: Action) -> Event:
         self.touched[self.scheduler.models[thread.model_name]] = None
         return thread.step()
 
@@ -60,7 +62,7 @@ class VirtualTime(Observer):
             while (action := thread.offer()) and action not in _WAITS_FOR_TIME:
                 self.step(thread, action)
             del woken[thread]
-            if isinstance(thread, Batcher):
+            if isinstance(thread, SchedulerThread):
                 self.touched[self.scheduler.models[thread.model_name]] = None
             elif action and thread not in self.alarm_of:
                 self.set_alarm(thread, max(self.context.now, self.computed_at.get(thread, 0)) + EXECUTION_LATENESS)
@@ -70,8 +72,8 @@ class VirtualTime(Observer):
 
     def rest(self) -> None:
         for model in self.touched:
-            if model.batcher:
-                self._set_timer(model.batcher)
+            for thread in model.scheduler.threads:
+                self._set_timer(thread)
         self.touched.clear()
 
     def run_until(self, end: int | None) -> None:
@@ -86,8 +88,9 @@ class VirtualTime(Observer):
                 self.signalled(thread)
                 self.step(thread, action)
                 self.settle()
-                if isinstance(thread, Batcher):
-                    self._skip_empty_sweeps(thread)
+                if isinstance(thread, SchedulerThread) and thread in self.alarm_of:
+                    # Whatever next touches the model sets the alarm back to the end of the present sleep.
+                    self.set_alarm(thread, thread.next_useful_timer + TIMER_LATENESS)
         self.context.now = max(self.context.now, end or 0)
 
     def set_alarm(self, thread: Thread, time: float) -> None:
@@ -95,19 +98,9 @@ class VirtualTime(Observer):
             self.alarm_of[thread] = time
             heappush(self.alarms, (time, next(self.order), thread))
 
-    def _skip_empty_sweeps(self, batcher: Batcher) -> None:
-        """A timeout may be years long. Whatever next touches the model sets the timer back to its next sweep."""
-        if batcher in self.alarm_of and batcher.waiting is Waiting.AT_GATE and not batcher.gate_is_open():
-            ahead = batcher.queue.next_rejection - batcher.sleep_ends
-            if ahead > 0:
-                self.set_alarm(batcher, batcher.sleep_ends + ahead // LONGEST_SLEEP * LONGEST_SLEEP + TIMER_LATENESS)
-
-    def _set_timer(self, batcher: Batcher) -> None:
-        if not (batcher.asleep and batcher.timer_matters):
-            self.alarm_of.pop(batcher, None)
-            return
-        behind = self.context.now - batcher.sleep_ends - TIMER_LATENESS
-        if behind > 0 and batcher.waiting is not Waiting.TO_FILL:
-            # Sleeps that would have changed nothing were not played, but the next one ends in step with them.
-            batcher.sleep_ends += ceil(behind / LONGEST_SLEEP) * LONGEST_SLEEP
-        self.set_alarm(batcher, batcher.sleep_ends + TIMER_LATENESS)
+    def _set_timer(self, thread: SchedulerThread) -> None:
+        if thread.asleep and thread.timer_matters:
+            thread.skip_sleeps(until=self.context.now - TIMER_LATENESS)
+            self.set_alarm(thread, thread.sleep_ends + TIMER_LATENESS)
+        else:
+            self.alarm_of.pop(thread, None)

@@ -1,4 +1,8 @@
-"""Writes down a run as it happens, and judges it by the properties."""
+"""Writes down a run as it happens, and judges it by the properties.
+
+The first steps make the *trace*, and the properties are judged after each of those. Past the trace they are judged only
+when the scheduler comes to rest, which keeps a long run quick. A step is *routine* if a short trace can leave it out.
+"""
 
 from dataclasses import replace
 
@@ -7,6 +11,8 @@ from stallproof.checks.harness.snapshots import idle_threads, violations
 from stallproof.impl.context import MS, Inference, Thread
 from stallproof.impl.model import Model
 from stallproof.impl.scheduler import Scheduler
+from stallproof.spec import events
+from stallproof.spec.events import Event, Found
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario
 from stallproof.spec.properties import INVARIANTS, REQUEST_CONSERVATION, Property, Situation
 from stallproof.spec.results.run import Execution, RequestLog, Run, TraceStep, Violation, Wait
@@ -73,20 +79,23 @@ class Recorder(VirtualTime):
         if self.watching:
             self.answers[request] = outcome, in_ms(self.context.now)
 
-    def step(self, thread: Thread, action: Action) -> str:
-        text = super().step(thread, action)
-        self.write_step(thread.name, action, self.scheduler.models[thread.model_name], text)
-        return text
+    def step(self, thread: Thread, action: Action) -> Event:
+        event = super().step(thread, action)
+        self.write_step(thread.name, action, self.scheduler.models[thread.model_name], event)
+        return event
 
-    def write_step(self, thread: str, action: Action, model: Model, text: str) -> None:
+    def write_step(self, thread: str, action: Action, model: Model, event: Event) -> None:
         self.steps += 1
         if self.steps <= self.traced_steps and self.watching:
             limiter = self.scheduler.limiter
             staged = tuple(each.name for each in limiter.best_first()) if limiter else ()
             idle, count = idle_threads(model), model.queues.shared.consumer_count
-            routine = not self._judge(self.unbroken) and self._routine(action, model)
+            routine = not self._judge(self.unbroken) and self._routine(event, model)
+            batchers = model.scheduler.threads
+            batcher = batchers[0].name if len(batchers) == 1 else None
+            at_ms = in_ms(self.context.now)
             self.trace.append(
-                TraceStep(in_ms(self.context.now), thread, action, model.name, text, idle, count, staged, routine)
+                TraceStep(at_ms, thread, action, model.name, event, idle, count, staged, routine, batcher)
             )
         self.notable = False
         self.grants.clear()
@@ -121,17 +130,16 @@ class Recorder(VirtualTime):
         violated, trace, executions = tuple(self.violations.values()), tuple(self.trace), tuple(self.executions)
         return Run(self.scenario, observed, violated, trace, self.steps, executions, tuple(log), waits)
 
-    def _routine(self, action: Action, model: Model) -> bool:
+    def _routine(self, event: Event, model: Model) -> bool:
         if self.notable or self.grants:
             return False
-        match action:
-            case Action.CHECK_GATE:
+        match event:
+            case events.CheckedGate(found):
                 # It matters where the batcher gives up just before an instance parks.
-                gives_up = model.batcher and model.batcher.next is not Action.CHOOSE
-                return not (gives_up and any(worker.next is Action.PARK for worker in model.workers))
-            case Action.PARK:
-                return model.batcher is None
-            case Action.RELEASE | Action.ALLOCATE:
+                return found is Found.OPEN_GATE or not any(worker.next is Action.PARK for worker in model.workers)
+            case events.Parked():
+                return not model.scheduler.threads
+            case events.Released() | events.Attempted():
                 return not (model.limiter and model.limiter.staged)
             case _:
-                return action in (Action.WAKE_BATCHER, Action.TIME_OUT)
+                return isinstance(event, events.WokeBatcher | events.SleepEnded)

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
-from stallproof.impl.batcher import Batcher, Waiting
+from stallproof.impl.context import US
 from stallproof.impl.model import Model
 from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import RateLimiter
 from stallproof.impl.scheduler import Scheduler
+from stallproof.impl.schedulers.interface import SchedulerThread, Waiting
 from stallproof.spec.inputs.scenario import Action
 from stallproof.spec.properties import Property, broken_invariants
 from stallproof.spec.snapshot import BatcherView, ExecutionView, LedgerView, LimiterView, QueueView, Snapshot
@@ -34,7 +35,8 @@ def violations(
 def shared_claims(model: Model) -> int:
     """Payloads that are submitted and not yet taken. Each has claimed from the shared count, bound or not."""
     claims = len(model.queues.shared.payloads) + len(model.limited.waiting)
-    claims += model.batcher is not None and model.batcher.next is Action.PUSH
+    for thread in model.scheduler.threads:
+        claims += thread.unpushed is not None
     for instance in model.queues.instances:
         claims += len(instance.queue.payloads) + len(instance.waiting) + (instance.staged_for is not None)
     return claims
@@ -45,8 +47,7 @@ def idle_threads(model: Model) -> int:
 
 
 def waiting_payloads(model: Model) -> Iterator[Payload]:
-    if model.batcher and model.batcher.next is Action.PUSH:
-        yield model.batcher.payload
+    yield from (thread.unpushed for thread in model.scheduler.threads if thread.unpushed)
     yield from model.queues.shared.payloads
     yield from model.limited.waiting
     for instance in model.queues.instances:
@@ -68,31 +69,32 @@ def _queues(model: Model) -> Iterator[QueueView]:
 
 
 def batcher_views(models: Iterable[Model]) -> tuple[BatcherView, ...]:
-    return tuple(_batcher(model, model.batcher) for model in models if model.batcher)
+    return tuple(_batcher(model, thread) for model in models for thread in model.scheduler.threads)
 
 
-def _batcher(model: Model, batcher: Batcher) -> BatcherView:
+def _batcher(model: Model, batcher: SchedulerThread) -> BatcherView:
     if not batcher.asleep:
         return BatcherView(batcher.name, False, False, False, False, False)
     return BatcherView(
         batcher.name,
         asleep=True,
-        work_due=_work_due(batcher),
+        work_due=_work_due(model, batcher),
         idle_instance=batcher.gate_is_open() and idle_threads(model) > 0,
         timer_coming=batcher.waiting is Waiting.TO_FILL or batcher.offer() is not None,
         wake_up_coming=any(worker.offer() in (Action.TAKE, Action.WAKE_BATCHER) for worker in model.workers),
     )
 
 
-def _work_due(batcher: Batcher) -> bool:
+def _work_due(model: Model, batcher: SchedulerThread) -> bool:
     """Whether a request has outwaited the delay or a batch is there, and the batcher has asked to hear of it."""
     if batcher.waiting is not Waiting.AT_GATE and not batcher.arrivals_matter:
         return False
-    size = 0
-    for request, _ in batcher.queue:
+    size, preferred = 0, model.config.preferred_sizes
+    delay = model.config.delay_us * US
+    for request in batcher.queued():
         size += request.batch
-        overdue = batcher.context.now - request.arrived >= batcher.rules.delay
-        if overdue or size in batcher.rules.preferred or size > batcher.rules.largest_preferred:
+        overdue = batcher.context.now - request.arrived >= delay
+        if overdue or size in preferred or size > max(preferred, default=0):
             return True
     return False
 
@@ -121,7 +123,6 @@ def _ledger(scheduler: Scheduler) -> LedgerView:
         running = (worker.payload for worker in model.workers if worker.payload and worker.executing)
         for payload in chain(waiting_payloads(model), running):
             held += payload.requests
-        if model.batcher:
-            held += [request for request, _ in model.batcher.queue] + model.batcher.queue.rejected
+        held += model.scheduler.held_requests()
     context = scheduler.context
     return LedgerView(*(tuple(r.id for r in group) for group in (context.unanswered, held, context.answered_again)))

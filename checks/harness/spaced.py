@@ -1,4 +1,9 @@
-"""Makes scenarios that timing alone can force: requests arrive, and executions end, one at a time and far apart."""
+"""Makes scenarios that timing alone can force: requests arrive, and executions end, one at a time and far apart.
+
+A *beat* is one such arrival or end. After each, the clock runs on until every batching delay has passed and the
+scheduler is at rest. No race is then left for a real server to settle another way. The beats that were played become a
+plain scenario, in which each request runs for as long as its execution was held.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -40,7 +45,7 @@ class Director(VirtualTime):
         super().__init__(Scheduler(system, behaviour))
         self.system = system
         self.behaviour = behaviour
-        delays = (config.batching.delay_us for config in system.models.values() if config.batching)
+        delays = (config.delay_us for config in system.models.values())
         self.beat_ms = SPACING_MS + 2 * -(-max(delays, default=0) // 1_000)
         self.beats: list[Beat] = []
         self.requests: dict[int, Request] = {}

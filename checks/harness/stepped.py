@@ -1,4 +1,7 @@
-"""Drives the scheduler with no clock of its own: any thread may be late, and an execution may end at any time."""
+"""Drives the scheduler with no clock of its own: any thread may be late, and an execution may end at any time.
+
+Its caller picks each *move*: a thread takes the step that it offers, a client sends a request, or the clock *ticks*.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +10,15 @@ from typing import NamedTuple
 from stallproof.impl.context import MS, US, Inference, Observer, Part, Thread
 from stallproof.impl.locks import LockLog
 from stallproof.impl.scheduler import Scheduler
+from stallproof.impl.schedulers.interface import SchedulerThread
+from stallproof.spec.events import Event
 from stallproof.spec.inputs.scenario import CLIENT, Action, Request, Scenario, ScheduledStep
 from stallproof.spec.properties import Situation
 from stallproof.spec.triton.allocator import Allocator
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import System
 
-# Longer than the batcher's longest sleep, so that one tick ends every sleep.
+# Longer than a scheduler's longest sleep, so that one tick ends every sleep.
 TICK_US = 501_000
 UNFINISHED_RUN_MS = 100
 
@@ -61,30 +66,34 @@ class Driver(Part):
     def can(self, move: Move) -> bool:
         return not isinstance(move, str) or (move in self.threads and self.threads[move].offer() is not None)
 
-    def apply(self, move: Move) -> None:
+    def apply(self, move: Move) -> Event | None:
         if isinstance(move, str):
-            self.threads[move].step()
-        elif isinstance(move, Tick):
+            return self.threads[move].step()
+        if isinstance(move, Tick):
             self.context.now += move.us * US
-        else:
-            self.scheduler.send(self.request_for(move))
-            self.sent += 1
+            return None
+        event = self.scheduler.send(self.request_for(move))
+        self.sent += 1
+        return event
 
     def request_for(self, send: Send) -> Request:
         return Request(f"r{self.sent + 1}", self.context.now / MS, send.model, send.batch, 0, *send[2:])
 
     def useful_threads(self) -> list[str]:
-        """The threads with a step to offer, but for a batcher that would only wake to sleep again."""
-        idle = [model.batcher for model in self.scheduler.models.values() if model.batcher and model.batcher.asleep]
-        pointless = [batcher for batcher in idle if not batcher.timer_matters]
+        """The threads with a step to offer, but for those that would only wake to sleep again."""
+        pointless = [thread for thread in self._sleepers() if not thread.timer_matters]
         return [name for name, thread in self.threads.items() if thread.offer() and thread not in pointless]
 
     @property
     def stuck(self) -> bool:
         """Whether requests are unanswered, and neither a thread nor the passing of time can change that."""
-        batchers = (model.batcher for model in self.scheduler.models.values())
-        timers = any(batcher and batcher.asleep and batcher.timer_matters for batcher in batchers)
+        timers = any(thread.timer_matters for thread in self._sleepers())
         return bool(self.context.unanswered) and not timers and not self.useful_threads()
+
+    def _sleepers(self) -> list[SchedulerThread]:
+        return [
+            thread for model in self.scheduler.models.values() for thread in model.scheduler.threads if thread.asleep
+        ]
 
 
 class _Transcript(Situations):

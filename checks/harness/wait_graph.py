@@ -6,7 +6,7 @@ from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.rate_limiter import RateLimiter
 from stallproof.impl.scheduler import Scheduler
 from stallproof.impl.worker import Worker
-from stallproof.spec.results.run import Wait
+from stallproof.spec.results.run import Wait, WaitCause
 
 MOST_HOLDERS = 8  # of one waiter: thousands of alike edges would tell no more
 
@@ -17,9 +17,10 @@ def wait_for_graph(scheduler: Scheduler) -> tuple[Wait, ...]:
         for worker in model.workers:
             if worker.blocked_in_call:
                 waits += _call_waits(worker)
-        if model.batcher and model.batcher.queue and not model.limiter and model.queues.parked:
-            reason = f"waits for the count, stuck at {model.queues.shared.consumer_count}, to show an idle instance"
-            waits += (Wait(model.batcher.name, thread.name, reason) for thread in model.queues.parked)
+        for batcher in model.scheduler.threads:
+            if any(batcher.queued()) and not model.limiter:
+                reason = f"waits for the count, stuck at {model.queues.shared.consumer_count}, to show an idle instance"
+                waits += (Wait(batcher.name, each.name, reason, cause=WaitCause.COUNT) for each in model.queues.parked)
     if scheduler.limiter:
         for instance in scheduler.limiter.best_first():
             waits += _staged_waits(scheduler.limiter, instance)
@@ -43,10 +44,12 @@ def _staged_waits(limiter: RateLimiter, instance: ModelInstance) -> list[Wait]:
     if short:
         pool = short[0][0]
         holders = [each for each in limiter.allocated if dict(each.needs).get(pool)]
-        reason = f"waits for {pool[0]}"
+        cause, reason = WaitCause.RESOURCE, f"waits for {pool[0]}"
     elif instance is not limiter.staged[0]:
-        holders, reason = [limiter.staged[0]], "would fit, but is staged behind the top of the heap"
+        holders = [limiter.staged[0]]
+        cause, reason = WaitCause.BEHIND_TOP, "would fit, but is staged behind the top of the heap"
     else:
-        holders, reason = list(limiter.allocated), "would fit, but only a release would prompt an attempt"
+        holders = list(limiter.allocated)
+        cause, reason = WaitCause.NO_ATTEMPT, "would fit, but only a release would prompt an attempt"
     resource = short[0][0][0] if short else None
-    return [Wait(instance.name, holder.name, reason, resource) for holder in holders[:MOST_HOLDERS]]
+    return [Wait(instance.name, holder.name, reason, resource, cause) for holder in holders[:MOST_HOLDERS]]

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from stallproof.checks.harness.simulator import Simulator
 from stallproof.checks.replay.comparison import differing
 from stallproof.impl.context import US, Thread
+from stallproof.spec.events import Event
 from stallproof.spec.inputs.scenario import Action, Observation, Scenario
 from stallproof.spec.results.run import Run
 
@@ -20,7 +21,7 @@ class ShuffledSimulator(Simulator):
         self.draws = random.Random(seed)
         self.on_the_core: Thread | None = None
 
-    def step(self, thread: Thread, action: Action) -> str:
+    def step(self, thread: Thread, action: Action) -> Event:
         self.on_the_core = thread
         return super().step(thread, action)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stallproof.checks.replay.server import Server
-from stallproof.impl.batcher import LONGEST_SLEEP
 from stallproof.impl.context import MS
+from stallproof.impl.schedulers.interface import LONGEST_SLEEP
 
 BATCHER_SLEEP_MS = LONGEST_SLEEP / MS
 

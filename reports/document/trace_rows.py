@@ -1,10 +1,16 @@
-"""Cuts a run's trace down to the rows that explain its violation."""
+"""Cuts a run's trace down to the rows that explain its violation.
+
+The *marked* step is the one after which the violation was first seen. Routine steps are dropped first. If too many are
+left, neighbouring steps of one thread share a row; and if the rows are still too many, those kept are the opening, the
+ending, one lap of an endless loop, and the rows nearest the marked step.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from stallproof.reports.document.blocks import Cell, Table, Tone, Trace
+from stallproof.reports.document.step_words import Spelling, step_text
 from stallproof.reports.document.words import counted, listed, moment
 from stallproof.spec.inputs.scenario import Action
 from stallproof.spec.results.run import Run, TraceStep, Violation
@@ -32,7 +38,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Gap:
+class SkippedSteps:
     steps: int
 
     @property
@@ -40,7 +46,7 @@ class Gap:
         return f"({counted(self.steps, 'more step')})"
 
 
-class Story:
+class TraceRows:
     def __init__(self, trace: Trace) -> None:
         run = self.run = trace.run
         self.violation = _violation(run, trace.property)
@@ -61,53 +67,53 @@ class Story:
         end = None if self.loop_from is None else max(len(self.run.scenario.schedule), (self.marked or 0) + 1)
         return [index for index, step in enumerate(self.run.trace[:end]) if not step.routine or index == self.marked]
 
-    def rows(self, most: int = MOST_ROWS) -> list[Row | Gap]:
+    def rows(self, most: int = MOST_ROWS, spell: Spelling = str) -> list[Row | SkippedSteps]:
         if self.violation and self.marked is None:
             return []  # the recorded steps end before it, so they explain nothing
         groups = [[index] for index in self.telling()]
         if len(groups) > most:
             groups = self._joined([index for (index,) in groups])
         kept = self._kept(groups, most)
-        rows: list[Row | Gap] = []
+        rows: list[Row | SkippedSteps] = []
         told = -1
         for position, group in enumerate(groups):
             if position in kept:
                 if position and position - 1 not in kept:
-                    rows.append(Gap(group[0] - told - 1))
-                rows.append(self.row(group))
+                    rows.append(SkippedSteps(group[0] - told - 1))
+                rows.append(self.row(group, spell))
                 told = group[-1]
         if self.run.steps > len(self.run.trace) or (groups and len(groups) - 1 not in kept):
-            rows.append(Gap(self.run.steps - told - 1))
+            rows.append(SkippedSteps(self.run.steps - told - 1))
         return rows
 
-    def row(self, indices: Sequence[int]) -> Row:
+    def row(self, indices: Sequence[int], spell: Spelling = str) -> Row:
         steps = [self.run.trace[index] for index in indices]
-        texts = [step.text for step in steps]
+        texts = [step_text(step.event, spell) for step in steps]
         if len(steps) > 2 and all((step.action, step.model) == (Action.SEND, steps[0].model) for step in steps):
             texts = [f"{texts[0]}, then {len(steps) - 1:,} more"]
         elif len(steps) > 4:
-            texts = [*texts[:2], Gap(len(steps) - 3).text, texts[-1]]
+            texts = [*texts[:2], SkippedSteps(len(steps) - 3).text, texts[-1]]
         return Row(tuple(indices), "; ".join(texts), steps[-1])
 
-    def table(self, rows: Sequence[Row | Gap]) -> Table:
+    def table(self, rows: Sequence[Row | SkippedSteps], spell: Spelling = str) -> Table:
         headers = ["", "step", "ms", "thread", "action"]
         headers += ["idle", "count"] if self.shows_count else ["staged"] if self.shows_heap else []
-        cells = [self._cells(row, above) for above, row in pairwise([Gap(0), *rows])]
+        cells = [self._cells(row, above, spell) for above, row in pairwise([SkippedSteps(0), *rows])]
         cells = [row + [Cell("")] * (len(headers) - len(row)) for row in cells]
         return Table(headers, cells, frozenset({1, 2, 5, 6} if self.shows_count else {1, 2}))
 
-    def _cells(self, row: Row | Gap, above: Row | Gap) -> list[Cell]:
-        if isinstance(row, Gap):
+    def _cells(self, row: Row | SkippedSteps, above: Row | SkippedSteps, spell: Spelling) -> list[Cell]:
+        if isinstance(row, SkippedSteps):
             return [*[Cell("")] * 4, Cell(row.text, Tone.QUIET)]
         step, marked = row.last, self.marked in row.indices
         tone = Tone.BAD if marked else Tone.PLAIN
-        margin = LOOP * self.in_loop(row.indices[0]) + MARK * marked
-        cells = [Cell(text, tone) for text in (margin, row.numbers, moment(step.at_ms), step.thread, row.text)]
+        margin = (LOOP if self.in_loop(row.indices[0]) else "") + (MARK if marked else "")
+        cells = [Cell(text, tone) for text in (margin, row.numbers, moment(step.at_ms), spell(step.thread), row.text)]
         if self.shows_count:
             cells += [Cell(str(step.idle), tone), Cell(str(step.count), Tone.BAD if step.count != step.idle else tone)]
         elif self.shows_heap:
             same = isinstance(above, Row) and above.last.staged == step.staged and len(step.staged) > 1 and not marked
-            cells.append(Cell("(same)", Tone.QUIET) if same else Cell(staged_text(step), tone))
+            cells.append(Cell("(same)", Tone.QUIET) if same else Cell(staged_text(step, spell), tone))
         return cells
 
     def verdict(self) -> str | None:
@@ -158,9 +164,13 @@ class Story:
         return kept
 
 
-def staged_text(step: TraceStep) -> str:
-    return listed(step.staged, MOST_STAGED) if len(step.staged) > MOST_STAGED + 1 else ", ".join(step.staged)
+def staged_text(step: TraceStep, spell: Spelling = str) -> str:
+    staged = [spell(name) for name in step.staged]
+    return listed(staged, MOST_STAGED) if len(staged) > MOST_STAGED + 1 else ", ".join(staged)
 
 
 def _violation(run: Run, property_id: str | None) -> Violation | None:
     return run.violation(property_id or HANG) or next(iter(run.violations), None)
+
+
+Story, Gap = TraceRows, SkippedSteps

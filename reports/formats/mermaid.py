@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from textwrap import wrap
 
-from stallproof.reports.document.trace_rows import Gap, Row, Story
+from stallproof.reports.document.trace_rows import Row, SkippedSteps, TraceRows
 from stallproof.reports.document.wait_order import MOST_WAITS, wait_graph
 from stallproof.reports.document.words import visible
 from stallproof.spec.inputs.scenario import Action
@@ -12,7 +12,7 @@ LABEL_WIDTH = 36
 PLAIN_MARKS = " ,./()-_="
 
 
-def sequence_diagram(story: Story, rows: Sequence[Row | Gap]) -> str | None:
+def sequence_diagram(story: TraceRows, rows: Sequence[Row | SkippedSteps]) -> str | None:
     graph = wait_graph(story.waits)
     waits = (graph.cycle or graph.others)[:MOST_WAITS]
     threads = [row.last.thread for row in rows if isinstance(row, Row)]
@@ -27,11 +27,11 @@ def sequence_diagram(story: Story, rows: Sequence[Row | Gap]) -> str | None:
     return "\n  ".join(["sequenceDiagram", *lines])
 
 
-def _steps(story: Story, rows: Sequence[Row | Gap], ids: Mapping[str, str]) -> Iterator[str]:
+def _steps(story: TraceRows, rows: Sequence[Row | SkippedSteps], ids: Mapping[str, str]) -> Iterator[str]:
     everyone = "t0" if len(ids) == 1 else f"t0,t{len(ids) - 1}"
     looping = False
     for row in rows:
-        if isinstance(row, Gap):
+        if isinstance(row, SkippedSteps):
             yield f"Note over {everyone}: {_label(row.text)}"
             continue
         if looping != story.in_loop(row.indices[0]):
@@ -44,12 +44,12 @@ def _steps(story: Story, rows: Sequence[Row | Gap], ids: Mapping[str, str]) -> I
         yield "end"
 
 
-def _step(story: Story, row: Row, ids: Mapping[str, str]) -> str:
+def _step(story: TraceRows, row: Row, ids: Mapping[str, str]) -> str:
     step = row.last
     text = _label(f"{row.numbers}. {row.text}")
     if story.shows_count:
         text += f"<br/>idle {step.idle}, count {step.count}"
-    own, batcher = ids[step.thread], ids.get(f"{step.model}/batcher")
+    own, batcher = ids[step.thread], step.batcher and ids.get(step.batcher)
     if batcher and step.action in (Action.SEND, Action.WAKE_BATCHER):
         return f"{own}->>{batcher}: {text}"
     if batcher and step.action is Action.TAKE:

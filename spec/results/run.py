@@ -1,8 +1,11 @@
 """What the reference scheduler did with a scenario. A scheduler counterexample is such a run."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import StrEnum, auto
+from typing import ClassVar
 
+from stallproof.spec.events import Event
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario
 
 
@@ -14,11 +17,19 @@ class TraceStep:
     thread: str
     action: Action
     model: str
-    text: str  # what happened, in the user's terms
+    event: Event
     idle: int  # parked threads that no payload has claimed: what the count should be
     count: int  # the shared queue's consumer count
     staged: tuple[str, ...]  # the limiter's staged instances, best first
     routine: bool  # a short trace can leave it out
+    batcher: str | None = None  # the thread of its model's scheduler, where that has just one
+
+    wording: ClassVar[Callable[[Event], str]]  # the package's `__init__` sets it, since `spec` knows no report
+
+    @property
+    def text(self) -> str:
+        """What happened, in words. It is for users of the API; our own code reads `event`."""
+        return TraceStep.wording(self.event)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +63,14 @@ class Violation:
     step: int  # the index of the step after which it was first seen; the trace may end before it
 
 
+class WaitCause(StrEnum):
+    CALL = auto()  # for the answer to a call
+    COUNT = auto()  # for a consumer count that hides an idle instance
+    RESOURCE = auto()  # staged, and does not fit
+    BEHIND_TOP = auto()  # staged, and would fit, but attempts look at another
+    NO_ATTEMPT = auto()  # staged, and would be granted, but no attempt is coming
+
+
 @dataclass(frozen=True)
 class Wait:
     """An edge of the wait-for graph between instances, named as their threads are."""
@@ -60,6 +79,7 @@ class Wait:
     holder: str
     reason: str  # follows the waiter's name: "waits for its call to tokenizer"
     resource: str | None = None  # set where the waiter is staged and does not fit
+    cause: WaitCause = WaitCause.CALL
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,11 @@ class ModelConfig:
     device_blocking: bool = False  # one thread serves all the instances on a GPU
 
     @property
+    def delay_us(self) -> int:
+        """How long a request may be held back for a fuller batch."""
+        return self.batching.delay_us if self.batching else 0
+
+    @property
     def preferred_sizes(self) -> tuple[int, ...]:
         if self.batching and self.batching.preferred_sizes:
             return tuple(sorted(set(self.batching.preferred_sizes)))

@@ -4,7 +4,11 @@ The names in `__all__` are the public API. Every module beneath them is internal
 """
 
 from stallproof.api import assert_clean, check, simulate, verify
+from stallproof.reports.document.step_words import step_text
 from stallproof.spec.errors import InputError
+from stallproof.spec.results.run import TraceStep
 from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
+
+TraceStep.wording = step_text
 
 __all__ = ["Allocator", "InputError", "Resources", "StagedInstance", "assert_clean", "check", "simulate", "verify"]

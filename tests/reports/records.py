@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from stallproof.checks.harness.simulator import simulate
+from stallproof.spec import events
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Request, Scenario, ScheduledStep
 from stallproof.spec.results.findings import (
     Assumed,
@@ -56,12 +57,12 @@ def healthy(requests=3):
 
 
 def told(steps, violation, model="ranker", loop_from=None):
-    """A run with just these steps: thread, action, text, idle, count and whether it is routine."""
+    """A run with just these steps: thread, action, event, idle, count and whether it is routine."""
     batching = Batching(delay_us=1000, default_policy=QueuePolicy(timeout_us=10**6))
     system = System({model: ModelConfig(8, (Instance(),) * 2, batching)})
     trace = tuple(
-        TraceStep(index, thread, action, model, text, idle, count, (), routine)
-        for index, (thread, action, text, idle, count, routine) in enumerate(steps)
+        TraceStep(index, thread, action, model, event, idle, count, (), routine, f"{model}/batcher")
+        for index, (thread, action, event, idle, count, routine) in enumerate(steps)
     )
     schedule = tuple(ScheduledStep(step.at_ms, step.thread, step.action) for step in trace)
     scenario = Scenario(system, (Request("r1", 0, model),), 100, schedule=schedule, loop_from=loop_from)
@@ -71,20 +72,22 @@ def told(steps, violation, model="ranker", loop_from=None):
 def leak(name="ranker"):
     batcher = f"{name}/batcher"
     steps = [
-        ("client", Action.SEND, f"sends r1 to {name}", 2, 2, False),
-        (batcher, Action.CHECK_GATE, "finds the gate open", 2, 2, True),
-        (batcher, Action.PUSH, "submits r1", 1, 1, False),
-        (batcher, Action.PUSH, "submits r2", 0, 0, False),
-        (f"{name}/0", Action.TAKE, "takes r1 and merges r2", 1, 0, False),
-        (f"{name}/0", Action.FINISH, "answers r1 and r2", 1, 0, False),
-        (f"{name}/0", Action.PARK, "parks", 2, 1, False),
+        ("client", Action.SEND, events.Sent("r1", 1, name), 2, 2, False),
+        (batcher, Action.CHECK_GATE, events.CheckedGate(events.Found.OPEN_GATE), 2, 2, True),
+        (batcher, Action.PUSH, events.Pushed(1), 1, 1, False),
+        (batcher, Action.PUSH, events.Pushed(1), 0, 0, False),
+        (f"{name}/0", Action.TAKE, events.Took(("r1", "r2"), 2), 1, 0, False),
+        (f"{name}/0", Action.FINISH, events.Finished(("r1", "r2")), 1, 0, False),
+        (f"{name}/0", Action.PARK, events.Parked(), 2, 1, False),
     ]
     return told(steps, Violation("consumer-count", f"the count of {name} is 0, not 1", 4, LEAKING_STEP - 1), name)
 
 
 def lasso():
-    steps = [("client", Action.SEND, "sends r1", 0, 0, False)]
-    steps += [(f"ranker/{number}", Action.ALLOCATE, "is granted again", 0, 0, False) for number in (0, 1)]
+    steps = [("client", Action.SEND, events.Sent("r1", 1, "ranker"), 0, 0, False)]
+    steps += [
+        (f"ranker/{number}", Action.ALLOCATE, events.Attempted((f"ranker/{number}",)), 0, 0, False) for number in (0, 1)
+    ]
     return told(steps, Violation("no-starvation", "big/0 never runs", 2, 2), loop_from=1)
 
 

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, Verbosity, given, seed, settings
 
 from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.replay.comparison import hangs_on_timing, reloads_at_rest
+from stallproof.spec.events import Took
 from stallproof.spec.inputs.scenario import Outcome
 from tools.conformance.scenarios import scenarios
 
@@ -54,7 +55,7 @@ def features(run):
         "unlike shapes": len({request.shape for request in scenario.requests}) > 1,
         "a reload": scenario.reloads,
         "a batch": any(len(execution.requests) > 1 for execution in run.executions),
-        "a merge": any(step.text.startswith("merges") for step in run.trace),
+        "a merge": any(isinstance(step.event, Took) and step.event.payloads > 1 for step in run.trace),
         "a timeout": Outcome.TIMEOUT in outcomes,
         "a full queue": Outcome.QUEUE_FULL in outcomes,
         "a hang": Outcome.PENDING in outcomes,

@@ -8,14 +8,19 @@ from collections.abc import Hashable, Iterable
 
 from stallproof.checks.engines.explorer.benches import Bench, Reduction
 from stallproof.checks.harness.stepped import TICK_US, Driver
-from stallproof.impl.batcher import Batcher, Waiting
 from stallproof.impl.context import US, Inference
 from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.model import Model
 from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import RateLimiter
+from stallproof.impl.schedulers.dynamic.batcher import Batcher
+from stallproof.impl.schedulers.interface import Waiting
 from stallproof.impl.worker import Worker
 from stallproof.spec.inputs.scenario import Action
+
+
+def _batcher_of(model: Model) -> Batcher | None:
+    return next((thread for thread in model.scheduler.threads if isinstance(thread, Batcher)), None)
 
 
 class Fingerprinter:
@@ -41,13 +46,14 @@ class Fingerprinter:
     def _model(self, model: Model) -> Hashable:
         workers = [self._worker(model, worker) for worker in model.workers]
         # A count that no gate reads can drift for ever, and changes nothing by it.
-        read = model.batcher and not model.batcher.prefetching
+        batcher = _batcher_of(model)
+        read = batcher and not batcher.prefetching
         return (
             model.queues.shared.consumer_count if read else 0,
             self._payloads(model, model.queues.shared.payloads),
             self._payloads(model, model.limited.waiting),
             tuple(each.name for each in model.limited.available) if model.limiter else (),
-            model.batcher and self._batcher(model, model.batcher),
+            batcher and self._batcher(model, batcher),
             tuple(sorted(workers, key=repr) if self.symmetric else workers),
         )
 
@@ -58,7 +64,7 @@ class Fingerprinter:
         return (
             worker.next,
             own,
-            payload.wake_batcher is not None,
+            payload.batcher is not None,
             tuple(request.caller.name for request in payload.requests if request.caller),
             payload.allocation and payload.allocation.name,
             worker.calls_made,
@@ -76,7 +82,7 @@ class Fingerprinter:
         return tuple([self._payload(model, payload) for payload in payloads])
 
     def _payload(self, model: Model, payload: Payload) -> Hashable:
-        batcher = model.batcher
+        batcher = _batcher_of(model)
         growing = batcher is not None and payload is batcher.payload and not (batcher.closed or payload.taken)
         return (
             bool(model.queues.delay and payload.requests) and payload.oldest_arrival < self.context.now,

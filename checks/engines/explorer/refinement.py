@@ -10,7 +10,7 @@ from stallproof.checks.engines.explorer.search import StateGraph
 from stallproof.checks.engines.task import Brief
 from stallproof.checks.harness.snapshots import idle_threads
 from stallproof.checks.harness.stepped import Driver
-from stallproof.impl.batcher import Waiting
+from stallproof.impl.schedulers.interface import Waiting
 from stallproof.spec.inputs.scenario import Action
 from stallproof.spec.properties import CONSUMER_COUNT, NO_LOST_WAKEUP, NO_STALLED_INSTANCE, RESOURCE_SAFETY
 from stallproof.spec.protocols.consumers import Consumers, ConsumerState
@@ -62,16 +62,15 @@ def unmatched_step(graph: StateGraph, observer: int, refinement: Refinement) -> 
 
 def _consumers(driver: Driver) -> ConsumerState:
     (model,) = driver.scheduler.models.values()
-    assert model.batcher
-    shared, following = model.queues.shared, model.batcher.next
+    (batcher,) = model.scheduler.threads
+    shared, following = model.queues.shared, batcher.next
     parked, queued = len(model.queues.parked), len(shared.payloads)
     return ConsumerState(shared.consumer_count, parked, queued, following is Action.PUSH, following is Action.CHOOSE)
 
 
 def _wakeups(driver: Driver) -> WakeState:
     (model,) = driver.scheduler.models.values()
-    batcher = model.batcher
-    assert batcher
+    (batcher,) = model.scheduler.threads
     asleep_at_gate = batcher.asleep and batcher.waiting is Waiting.AT_GATE
     phase = Phase.ASLEEP if asleep_at_gate else Phase.SAW_CLOSED_GATE if batcher.next is Action.SLEEP else Phase.AWAKE
     unparked = sum(worker.next is Action.PARK for worker in model.workers)

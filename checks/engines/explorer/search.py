@@ -50,7 +50,7 @@ class Search:
         self.driver = Driver(brief.setup(bench.system), lock_log)
         self.models = self.driver.scheduler.models
         self.fingerprint = Fingerprinter(self.driver, bench)
-        self.timed = any(model.batcher for model in self.models.values())
+        self.timed = any(model.scheduler.threads for model in self.models.values())
 
     def run(
         self,
@@ -107,8 +107,8 @@ class Search:
         if self.bench.requests is not None:
             return self.driver.sent < self.bench.requests
         model = self.models[send.model]
-        if model.batcher:
-            return sum(map(len, model.batcher.queue.levels.values())) < self.bench.backlog
+        if threads := model.scheduler.threads:
+            return sum(1 for thread in threads for _ in thread.queued()) < self.bench.backlog
         busy = len(model.queues.instances) - len(model.limited.available)
         return busy + len(model.limited.waiting) < self.bench.backlog
 
@@ -126,6 +126,6 @@ class Search:
                 self.driver.apply(name)
                 moves.append(name)
         for model in self.models.values() if free_wake_ups else ():
-            if model.batcher:
-                model.batcher.wake()
+            for batcher in model.scheduler.threads:
+                batcher.wake()
         return tuple(moves)

@@ -133,8 +133,8 @@ class SchedulerMachine(RuleBasedStateMachine):
             self.move(name)
 
     def run_batcher(self, model: Model, until: Action | None = None) -> None:
-        batcher = model.batcher and model.batcher.name
-        self.run_threads(lambda name, action: name == batcher and action is not until)
+        batchers = [thread.name for thread in model.scheduler.threads]
+        self.run_threads(lambda name, action: name in batchers and action is not until)
 
 
 class BatcherMachine(SchedulerMachine):

@@ -1,4 +1,10 @@
-"""Steers one model's threads into a merge, and measures what it costs."""
+"""Steers one model's threads into a merge, and measures what it costs.
+
+A merge needs two overdue payloads in the shared queue at once, so the instances must be slow to wake while the batcher
+queues both. A *cue* lets one kind of thread run while the others stand still, and a *plan* is a list of cues and
+arrivals. A few known plans cover the usual configs. Failing those, plans are drawn at random, and the first that merges
+is shortened. Whichever it is, the merge is seen on the reference scheduler, never inferred.
+"""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -29,8 +35,7 @@ class Steering:
     def __init__(self, setup: Setup) -> None:
         self.driver = Driver(setup)
         (self.model,) = self.driver.scheduler.models.values()
-        assert self.model.batcher
-        self.batcher = self.model.batcher
+        (self.batcher,) = self.model.scheduler.threads
         self.moves: list[Move] = []
 
     def merges(self, plan: Plan) -> bool:
@@ -48,7 +53,7 @@ class Steering:
             for cue in (Cue.FINISH, Cue.BATCH, Cue.WAIT, Cue.BATCH, Cue.TAKE, Cue.FINISH):
                 self._follow(cue)
         for _ in self.model.workers:
-            for cue_or_size in (self.batcher.rules.max_size, Cue.BATCH, Cue.TAKE):
+            for cue_or_size in (max(1, self.model.config.max_batch_size), Cue.BATCH, Cue.TAKE):
                 self._follow(cue_or_size)
         return sum(worker.executing for worker in self.model.workers)
 
@@ -57,7 +62,7 @@ class Steering:
             case int():
                 self._move(Send(self.model.name, cue))
             case Cue.WAIT:
-                self._move(Tick(self.batcher.rules.delay // 1_000 + 1))
+                self._move(Tick(self.model.config.delay_us + 1))
             case Cue.BATCH | Cue.BATCH_ONE:
                 for _ in range(_ENDLESS):
                     action = self.batcher.offer()

@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from stallproof.reports.document.blocks import Outline, Room
+from stallproof.reports.document.step_words import step_text
 from stallproof.reports.document.trace_rows import Story, staged_text
 from stallproof.reports.document.wait_order import wait_graph, wait_text
 from stallproof.reports.document.words import code_spans, counted, figure, moment, sentence, visible, visible_lines
@@ -66,6 +67,7 @@ def _environment() -> Environment:
         moment=moment,
         sentence=sentence,
         staged_text=staged_text,
+        step_text=step_text,
         wait_text=wait_text,
     )
     environment.globals.update(

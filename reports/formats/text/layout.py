@@ -1,14 +1,12 @@
 """Fits words and tables to a width. Rich's own layout would fold a long path or query, and takes long to import."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from rich.cells import cell_len
 
-from stallproof.reports.document.blocks import Cell, Table, Tone
+from stallproof.reports.document.blocks import Table, Tone
 from stallproof.reports.document.words import visible
 
 Span = tuple[str, str]  # text, and its rich style
@@ -38,21 +36,6 @@ def wrapped(text: str, width: int, first_width: int | None = None) -> list[str]:
         else:
             line = f"{line} {word}" if line else word
     return [*lines, line]
-
-
-def with_short_names(table: Table, names: Collection[str], longest: int) -> Table:
-    """Cuts the middle out of long names, which would leave no room for the words. Names that then look alike stay."""
-    half = (longest - 2) // 2
-    cut = {name: f"{name[:half]}..{name[-half:]}" for name in names if len(name) > longest}
-    uses = Counter([*cut.values(), *names])
-    if not cut:
-        return table
-    pattern = re.compile("|".join(map(re.escape, sorted(cut, key=len, reverse=True))))
-
-    def shortened(match: re.Match[str]) -> str:
-        return cut[match[0]] if uses[cut[match[0]]] == 1 else match[0]
-
-    return replace(table, rows=[[Cell(pattern.sub(shortened, c.text), c.tone) for c in row] for row in table.rows])
 
 
 def table_lines(table: Table, width: int) -> Iterator[Line]:

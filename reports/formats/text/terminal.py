@@ -17,10 +17,11 @@ from stallproof.reports.document.blocks import (
     Tone,
     Trace,
 )
-from stallproof.reports.document.trace_rows import LOOP, MARK, Story
+from stallproof.reports.document.step_words import short_names
+from stallproof.reports.document.trace_rows import LOOP, MARK, TraceRows
 from stallproof.reports.document.wait_order import wait_graph
 from stallproof.reports.document.words import visible
-from stallproof.reports.formats.text.layout import STYLES, Line, table_lines, with_short_names, wrapped
+from stallproof.reports.formats.text.layout import STYLES, Line, table_lines, wrapped
 from stallproof.reports.views.kinds import Report
 from stallproof.reports.views.outline import outline
 from stallproof.spec.results.findings import CheckReport
@@ -88,7 +89,7 @@ def _block(block: Block, width: int) -> Iterator[Line]:
         case Table():
             yield from table_lines(block, width)
         case Trace():
-            yield from _trace(Story(block), width)
+            yield from _trace(TraceRows(block), width)
         case Section():
             yield from _section(block, width)
 
@@ -108,10 +109,10 @@ def _section(section: Section, width: int) -> Iterator[Line]:
         yield from ([(INDENT, ""), *line] for line in _block(block, width - len(INDENT)))
 
 
-def _trace(story: Story, width: int) -> Iterator[Line]:
+def _trace(story: TraceRows, width: int) -> Iterator[Line]:
+    spell = short_names(story.run.scenario.system.models, width // 4)
     for most in (20, 14, 12, 10, 8):
-        steps = with_short_names(story.table(story.rows(most)), story.run.scenario.system.models, width // 4)
-        lines = list(table_lines(steps, width))
+        lines = list(table_lines(story.table(story.rows(most, spell), spell), width))
         if len(lines) <= TALLEST_TRACE:
             break
     yield from lines

@@ -10,13 +10,13 @@ from unittest import mock
 
 from stallproof.checks.rules.drift import analysis as drift
 from stallproof.impl import allocators
-from stallproof.impl.batch_choice import BatchRules
-from stallproof.impl.batcher import Batcher
 from stallproof.impl.instance_queue import PayloadQueues
 from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import RateLimiter
-from stallproof.impl.request_queue import RequestQueue
 from stallproof.impl.resources import ResourcePools
+from stallproof.impl.schedulers.dynamic.batch_choice import BatchRules
+from stallproof.impl.schedulers.dynamic.batcher import Batcher
+from stallproof.impl.schedulers.dynamic.request_queue import RequestQueue
 from stallproof.impl.worker import Worker
 from stallproof.spec.triton.behaviour import ALL_PATCHES, RELEASED, Behaviour
 
@@ -100,7 +100,7 @@ MUTANTS = [
     ),
     *breaking(
         "no-lost-wakeup",
-        ("park without waking", Worker, "park", "self.model.batcher.wake()", "pass"),
+        ("park without waking", Worker, "park", "thread.wake()", "pass"),
         ("forget an early wake-up", Batcher, "wake", "self.wake_kept = True", "pass"),
     ),
     *breaking(

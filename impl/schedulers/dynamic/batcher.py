@@ -1,29 +1,30 @@
-"""The dynamic batcher: a thread that moves requests from its queue into payloads."""
+"""The dynamic batcher: a thread that moves requests from its queue into payloads.
 
-from enum import Enum, auto
-from math import inf
+It fills one payload at a time, and goes on adding to it after submitting it, until it closes the payload or an instance
+takes it. Before each choice it waits at its *gate*, which keeps it from running far ahead of the instances. A batcher
+that *prefetches* may queue two payloads for each instance. One that does not, because its config has a queue policy to
+enforce, may queue one only while the consumer count shows an idle instance.
+"""
+
+from collections.abc import Iterator
+from math import ceil, inf
 
 from stallproof.impl import locks
-from stallproof.impl.batch_choice import BatchRules, Scan
-from stallproof.impl.context import MS, Context, Inference, Thread, named
+from stallproof.impl.context import Context, Inference, ids
 from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import LimitedModel
-from stallproof.impl.request_queue import RequestQueue
+from stallproof.impl.schedulers.dynamic.batch_choice import BatchRules, Scan
+from stallproof.impl.schedulers.dynamic.request_queue import RequestQueue
+from stallproof.impl.schedulers.interface import LONGEST_SLEEP, SchedulerThread, Waiting
+from stallproof.spec import events
+from stallproof.spec.events import Event, Found, Ids
 from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.properties import Situation
 from stallproof.spec.triton.behaviour import CONSUMER_COUNT_SINCE, TIMEOUT_SWEEP_SINCE, Patch
 from stallproof.spec.triton.config import Batching, ModelConfig
 
-LONGEST_SLEEP = 500 * MS
 
-
-class Waiting(Enum):
-    FOR_REQUESTS = auto()
-    AT_GATE = auto()
-    TO_FILL = auto()
-
-
-class Batcher(Thread):
+class Batcher(SchedulerThread):
     def __init__(self, context: Context, name: str, config: ModelConfig, batching: Batching, model: LimitedModel):
         self.context = context
         self.name = f"{name}/batcher"
@@ -39,9 +40,9 @@ class Batcher(Thread):
         self.queued_size = 0
         self.target = 0
         self.standing_scan: Scan | None = None
-        self.next = Action.TIME_OUT  # as its next step, this means that it is asleep
-        self.waiting: Waiting | None = Waiting.FOR_REQUESTS
-        self.sleep_ends: float = LONGEST_SLEEP
+        self.next = Action.TIME_OUT
+        self.waiting = Waiting.FOR_REQUESTS
+        self.sleep_ends = LONGEST_SLEEP
         self.wake_kept = False
 
     # Called from other threads.
@@ -66,9 +67,12 @@ class Batcher(Thread):
         elif self.next is Action.SLEEP and Patch.WAKE_AFTER_IDLE in self.context.patches:
             self.wake_kept = True
 
+    def queued(self) -> Iterator[Inference]:
+        return (request for request, _ in self.queue)
+
     @property
-    def asleep(self) -> bool:
-        return self.next is Action.TIME_OUT
+    def unpushed(self) -> Payload | None:
+        return self.payload if self.next is Action.PUSH else None
 
     @property
     def arrivals_matter(self) -> bool:
@@ -84,7 +88,6 @@ class Batcher(Thread):
 
     @property
     def timer_matters(self) -> bool:
-        """False where the end of its sleep would only start the same sleep again."""
         if self.waiting is Waiting.AT_GATE:
             return self.gate_is_open() or (self.queue.may_reject and self.context.release >= TIMEOUT_SWEEP_SINCE)
         if self.waiting is Waiting.TO_FILL:
@@ -92,12 +95,20 @@ class Batcher(Thread):
             return self.standing_scan is not None or next(iter(self.queue))[1] < inf
         return bool(self.queue)
 
+    def skip_sleeps(self, until: int) -> None:
+        if until > self.sleep_ends and self.waiting is not Waiting.TO_FILL:
+            self.sleep_ends += ceil((until - self.sleep_ends) / LONGEST_SLEEP) * LONGEST_SLEEP
+
+    @property
+    def next_useful_timer(self) -> float:
+        """At a closed gate, the sweeps before the next rejection find nothing. A timeout may be years long."""
+        if self.waiting is not Waiting.AT_GATE or self.gate_is_open():
+            return self.sleep_ends
+        return self.sleep_ends + max(0, self.queue.next_rejection - self.sleep_ends) // LONGEST_SLEEP * LONGEST_SLEEP
+
     # The thread's own steps.
 
-    def offer(self) -> Action | None:
-        return None if self.asleep and self.context.now < self.sleep_ends else self.next
-
-    def step(self) -> str:
+    def step(self) -> Event:
         match self.next:
             case Action.CHECK_GATE:
                 return self.check_gate()
@@ -110,8 +121,8 @@ class Batcher(Thread):
             case _:
                 return self.push()
 
-    def check_gate(self) -> str:
-        answered = self._answer_rejected()  # what a scan rejects is answered only after the sleep that follows it
+    def check_gate(self) -> Event:
+        rejected = self._answer_rejected()  # what a scan rejects is answered only after the sleep that follows it
         if self.waiting is not Waiting.AT_GATE:
             with self.lock:
                 with self.payload.lock:
@@ -119,39 +130,39 @@ class Batcher(Thread):
                         self.payload, self.closed, self.target = Payload(self.context), False, 0
                 if not self.queue:
                     self._sleep(Waiting.FOR_REQUESTS, self.context.now + LONGEST_SLEEP)
-                    return f"{answered}has no requests, and sleeps"
+                    return events.CheckedGate(Found.NO_REQUESTS, rejected)
             self.waiting, self.sleep_ends = Waiting.AT_GATE, self.context.now + LONGEST_SLEEP
         if self.gate_is_open():
             self.next, self.waiting = Action.CHOOSE, None
-            return f"{answered}finds its gate open"
+            return events.CheckedGate(Found.OPEN_GATE, rejected)
         self.next = Action.SLEEP
-        return f"{answered}finds its gate closed"
+        return events.CheckedGate(Found.CLOSED_GATE, rejected)
 
-    def sleep_at_gate(self) -> str:
+    def sleep_at_gate(self) -> Event:
         """A step of its own: no lock joins the test to the sleep, so a wake-up can fall between them."""
         self.context.observer.met(Situation.CLOSED_GATE)
         if self.wake_kept:
             self.next, self.wake_kept = Action.CHECK_GATE, False
-            return "was woken since it looked, and looks again"
+            return events.KeptAwake()
         self.next = Action.TIME_OUT
-        return "sleeps at its gate, for up to 500 ms"
+        return events.SleptAtGate()
 
-    def time_out(self) -> str:
+    def time_out(self) -> Event:
         self.next = Action.CHECK_GATE
         if self.waiting is Waiting.AT_GATE and not self.gate_is_open():
             self.sleep_ends = self.context.now + LONGEST_SLEEP
             if self.context.release >= TIMEOUT_SWEEP_SINCE:
                 with self.lock:
                     self.queue.sweep()
-                return f"{self._answer_rejected()}comes to the end of its sleep"
-        return "comes to the end of its sleep"
+                return events.SleepEnded(self._answer_rejected())
+        return events.SleepEnded()
 
-    def choose(self) -> str:
+    def choose(self) -> Event:
         self.next = Action.CHECK_GATE
         payload, now = self.payload, self.context.now
         with self.lock, payload.lock:
             if payload.taken:
-                return "finds its payload taken"
+                return events.FoundPayloadTaken()
             standing, self.standing_scan = self.standing_scan, None
             seen = standing.requests if standing and now < standing.nearest_timeout < inf else ()
             scan = self.rules.scan(self.queue.scan(), payload, seen)
@@ -165,30 +176,30 @@ class Batcher(Thread):
         if choice.sleep_until is not None:
             self.standing_scan = scan
             self._sleep(Waiting.TO_FILL, choice.sleep_until)
-            return f"holds back {named(scan.requests)} for the batch to fill"
+            return events.HeldBack(ids(scan.requests), choice.sleep_until)
         if not chosen:
             if scan.shape_changed and not self.closed and not self.queue.rejected:
                 # Triton spins here until the payload is taken. Taking it wakes the batcher, so a sleep does the same.
                 self._sleep(Waiting.TO_FILL, min(now + LONGEST_SLEEP, next(iter(self.queue))[1]))
-            return "closes its payload" if choice.close else "adds nothing to its payload"
+            return events.ChoseNothing(choice.close)
         if payload.submitted:
-            return f"adds {named(chosen)} to its waiting payload"
-        payload.wake_batcher = self.wake
+            return events.GrewPayload(ids(chosen))
+        payload.batcher = self
         self.model.claim(payload)
         self.next = Action.PUSH
-        return f"claims an instance for {named(chosen)}"
+        return events.Claimed(ids(chosen))
 
-    def push(self) -> str:
+    def push(self) -> Event:
         self.next = Action.CHECK_GATE
-        return f"queues a payload of {self.payload.size}{self.model.push(self.payload)}"
+        return events.Pushed(self.payload.size, self.model.push(self.payload))
 
     def _sleep(self, waiting: Waiting, until: float) -> None:
         self.next, self.waiting, self.sleep_ends = Action.TIME_OUT, waiting, until
 
-    def _answer_rejected(self) -> str:
+    def _answer_rejected(self) -> Ids:
         if not self.queue.rejected:
-            return ""
+            return ()
         rejected, self.queue.rejected = self.queue.rejected, []
         for request in rejected:
             self.context.answer(request, Outcome.TIMEOUT)
-        return f"rejects {named(rejected)} as expired; "
+        return ids(rejected)

@@ -12,7 +12,7 @@ from stallproof.spec.triton.config import Batching, QueuePolicy
 Queued = tuple[Inference, float]
 
 
-class Level(Part):
+class PriorityLevel(Part):
     def __init__(self, policy: QueuePolicy) -> None:
         self.policy = policy
         self.fresh: deque[Queued] = deque()
@@ -38,7 +38,7 @@ class RequestQueue(Part):
     def __init__(self, context: Context, batching: Batching) -> None:
         self.context = context
         self.batching = batching
-        self.levels: dict[int, Level] = {}  # in order, and made on first use
+        self.levels: dict[int, PriorityLevel] = {}  # in order, and made on first use
         self.rejected: list[Inference] = []  # expired, and not answered yet
 
     def __bool__(self) -> bool:
@@ -61,7 +61,7 @@ class RequestQueue(Part):
         """False if the request's level is full."""
         number = self.batching.level_of(request.priority)
         if number not in self.levels:
-            self.levels[number] = Level(self.batching.policy_of(number))
+            self.levels[number] = PriorityLevel(self.batching.policy_of(number))
             self.levels = dict(sorted(self.levels.items()))
         level = self.levels[number]
         if 0 < level.policy.max_size <= len(level):
@@ -98,7 +98,7 @@ class RequestQueue(Part):
         level = next(level for level in self.levels.values() if level)
         return (level.fresh or level.delayed).popleft()[0]
 
-    def _expire(self, level: Level, request: Inference) -> None:
+    def _expire(self, level: PriorityLevel, request: Inference) -> None:
         self.context.observer.met(Situation.TIMEOUT)
         if level.policy.delay_on_timeout:
             level.delayed.append((request, inf))

@@ -1,4 +1,11 @@
-"""How the batcher chooses the requests that join its current payload."""
+"""How the batcher chooses the requests that join its current payload.
+
+It first *scans* the queue from its head, adding up the batch sizes on top of what the payload holds. A *mark* is the
+last point of the scan at which that total was a preferred size. The scan has *overshot* if a request would take it past
+the largest preferred size before any mark, and it is *full* if it had to stop: the next request would not fit, or has
+another shape. It then *decides*: to take the requests up to the mark, to take all that it scanned, or to sleep in the
+hope of more. A payload that it *closes* gets no further requests.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +13,7 @@ from math import inf
 
 from stallproof.impl.context import US, Inference
 from stallproof.impl.payload import Payload
-from stallproof.impl.request_queue import Queued
+from stallproof.impl.schedulers.dynamic.request_queue import Queued
 from stallproof.spec.triton.config import ModelConfig
 
 
@@ -34,7 +41,7 @@ class BatchRules:
         self.max_size = max(1, config.max_batch_size)
         self.preferred = config.preferred_sizes
         self.largest_preferred = max(self.preferred, default=0)
-        self.delay = config.batching.delay_us * US if config.batching else 0
+        self.delay = config.delay_us * US
 
     def scan(self, queued: Iterable[Queued], payload: Payload, seen: Sequence[Inference]) -> Scan:
         """Walks the queue in order. It resumes after `seen`, a scan that still stands, and makes no mark there."""

@@ -1,0 +1,1 @@
+"""The schedulers that a model can have: one folder each, behind `interface.py`."""

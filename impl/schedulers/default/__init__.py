@@ -1,0 +1,1 @@
+"""The default scheduler, for a model whose config asks for no other."""

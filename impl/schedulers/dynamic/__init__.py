@@ -1,0 +1,1 @@
+"""The dynamic batcher: `dynamic_batching` in a config."""

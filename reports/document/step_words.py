@@ -1,0 +1,124 @@
+"""The words for each step of a trace. A phrase follows the name of the thread that took the step."""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+
+from stallproof.spec import events
+from stallproof.spec.events import Effect, Event, Found, Ids
+
+MOST_IDS = 4
+
+# How to show the name of a model, instance or thread.
+Spelling = Callable[[str], str]
+
+_FOUND = {
+    Found.NO_REQUESTS: "has no requests, and sleeps",
+    Found.OPEN_GATE: "finds its gate open",
+    Found.CLOSED_GATE: "finds its gate closed",
+}
+
+
+def short_names(models: Collection[str], longest: int) -> Spelling:
+    """Cuts the middle out of long names, which would leave no room for the words. Names that then look alike stay."""
+    half = (longest - 2) // 2
+    cut = {name: f"{name[:half]}..{name[-half:]}" for name in models if len(name) > longest}
+    uses = Counter([*cut.values(), *models])
+    cut = {name: short for name, short in cut.items() if uses[short] == 1}
+
+    def spell(name: str) -> str:
+        model, slash, part = (name, "", "") if name in models else name.rpartition("/")
+        return cut.get(model, model) + slash + part
+
+    return spell
+
+
+def step_text(event: Event, spell: Spelling = str) -> str:
+    text = _of_client(event, spell) or _of_batcher(event, spell) or _of_instance(event, spell)
+    if text is None:
+        raise NotImplementedError(f"{type(event).__name__} has no words")
+    return text
+
+
+def _of_client(event: Event, spell: Spelling) -> str | None:
+    match event:
+        case events.Sent(request, batch, target, effect):
+            size = f" (batch {batch})" if batch > 1 else ""
+            return f"sends {request}{size} to {spell(target)}{_then(effect, spell)}"
+        case events.Reloaded(model, instances):
+            return f"reloads {spell(model)} in place, to an instance count of {instances}"
+    return None
+
+
+def _of_batcher(event: Event, spell: Spelling) -> str | None:
+    match event:
+        case events.CheckedGate(found, rejected):
+            return _rejects(rejected) + _FOUND[found]
+        case events.SleptAtGate():
+            return "sleeps at its gate, for up to 500 ms"
+        case events.KeptAwake():
+            return "was woken since it looked, and looks again"
+        case events.SleepEnded(rejected):
+            return f"{_rejects(rejected)}comes to the end of its sleep"
+        case events.FoundPayloadTaken():
+            return "finds its payload taken"
+        case events.HeldBack(requests):
+            return f"holds back {_named(requests)} for the batch to fill"
+        case events.ChoseNothing(closed_payload):
+            return "closes its payload" if closed_payload else "adds nothing to its payload"
+        case events.GrewPayload(requests):
+            return f"adds {_named(requests)} to its waiting payload"
+        case events.Claimed(requests):
+            return f"claims an instance for {_named(requests)}"
+        case events.Pushed(size, effect):
+            return f"queues a payload of {size}{_then(effect, spell)}"
+    return None
+
+
+def _of_instance(event: Event, spell: Spelling) -> str | None:
+    match event:
+        case events.Parked():
+            return "parks, idle"
+        case events.Took(requests, payloads):
+            merges = f"merges {payloads} payloads and " if payloads > 1 else ""
+            return f"{merges}runs {_named(requests)}"
+        case events.TookStartUp():
+            return "takes a start-up payload"
+        case events.TookExit():
+            return "takes its exit payload"
+        case events.WokeBatcher():
+            return "wakes the batcher"
+        case events.Called(callee, effect):
+            return f"calls {spell(callee)}{_then(effect, spell)}"
+        case events.Finished(requests, woke_batcher):
+            answers = f"answers {_named(requests)}" if requests else "is done with it"
+            return f"{answers} and wakes the batcher" if woke_batcher else answers
+        case events.Released(effect):
+            return f"is released{_then(effect, spell)}"
+        case events.Attempted(granted):
+            return f"prompts an attempt, which grants {', '.join(map(spell, granted)) or 'nothing'}"
+    return None
+
+
+def _then(effect: Effect | None, spell: Spelling) -> str:
+    return "" if effect is None else f"; {_effect_text(effect, spell)}"
+
+
+def _effect_text(effect: Effect, spell: Spelling) -> str:
+    match effect:
+        case events.Staged(instance, granted):
+            return f"{spell(instance)} is {'granted' if granted else 'staged'}"
+        case events.NothingToStage():
+            return "no instance is free to stage, so no attempt is made"
+        case events.BatcherNotWoken():
+            return "the gate is closed, so the batcher sleeps on"
+        case events.QueueFull():
+            return "its queue is full"
+    raise NotImplementedError(f"{type(effect).__name__} has no words")
+
+
+def _rejects(rejected: Ids) -> str:
+    return f"rejects {_named(rejected)} as expired; " if rejected else ""
+
+
+def _named(requests: Ids) -> str:
+    return ", ".join(requests[:MOST_IDS]) + (", ..." if len(requests) > MOST_IDS else "")
