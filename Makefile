@@ -1,13 +1,17 @@
 # Each target makes its own environment, and installs what it needs into it.
 PYTHON ?= python3
+INSTALL = pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: verify test lint conformance bench clean
+.PHONY: verify test test-fast lint conformance bench constraints clean
 
 verify: .venv/ready
 	.venv/bin/stallproof verify --jobs 2
 
 test: .venv-dev/ready
 	.venv-dev/bin/pytest -n 2 --dist loadfile
+
+test-fast: .venv-dev/ready
+	.venv-dev/bin/pytest -n 2 --dist loadfile -m "not slow"
 
 lint: .venv-dev/ready
 	.venv-dev/bin/ruff check .
@@ -23,14 +27,17 @@ conformance: .venv-dev/ready
 bench: .venv/ready
 	.venv/bin/python -m benchmarks.run
 
-.venv/ready: pyproject.toml
+constraints:
+	$(PYTHON) -m tools.constraints
+
+.venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --disable-pip-version-check --editable .
+	.venv/bin/$(INSTALL) .
 	touch $@
 
-.venv-dev/ready: pyproject.toml
+.venv-dev/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-dev
-	.venv-dev/bin/pip install --quiet --disable-pip-version-check --editable ".[dev,triton,source,dask]"
+	.venv-dev/bin/$(INSTALL) ".[dev,triton,source,dask]"
 	touch $@
 
 clean:

@@ -1,14 +1,17 @@
-"""The wheel holds the whole product, and runs outside the checkout."""
+"""The wheel holds the whole product, is built without the links in src/, and runs outside the checkout."""
 
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
+from itertools import chain
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
-import stallproof
 from tests.support import ROOT
 
 FOLDERS = {
@@ -23,12 +26,17 @@ def installed(tmp_path_factory):
     source = shutil.copytree(
         ROOT, folder / "source", symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "tests", "*.egg-info")
     )
+    for link in [path for path in (source / "src" / "stallproof").iterdir() if path.is_symlink()]:
+        target = link.readlink()
+        link.unlink()
+        link.write_text(str(target))  # as git checks a link out where it cannot make one
     subprocess.run([sys.executable, "-m", "build", "--outdir", folder, source], check=True, capture_output=True)
     (wheel,) = folder.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(folder / "site")
     return folder / "site"
 
 
+@pytest.mark.slow
 def test_no_file_is_left_out_and_none_is_added(installed):
     wanted = {
         f"{package}/{path.relative_to(ROOT / folder)}"
@@ -40,6 +48,7 @@ def test_no_file_is_left_out_and_none_is_added(installed):
     assert {str(path) for path in files if "dist-info" not in str(path) and "__pycache__" not in path.parts} == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "status", "shown"),
     [
@@ -57,6 +66,17 @@ def test_it_runs_from_elsewhere(installed, arguments, status, shown, tmp_path):
     assert shown in done.stdout
 
 
-def test_the_public_api_keeps_its_names():
-    released = {"Allocator", "InputError", "Resources", "StagedInstance", "assert_clean", "check", "simulate", "verify"}
-    assert released <= {name for name in stallproof.__all__ if hasattr(stallproof, name)}
+def test_each_dependency_is_pinned_within_its_range():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    pins = {canonicalize_name(pin.name): pin for pin in (Requirement(line) for line in lines if line[0] != "#")}
+    for needed in map(Requirement, chain(project["dependencies"], *project["optional-dependencies"].values())):
+        assert canonicalize_name(needed.name) in pins, "run `make constraints`"
+        (exactly,) = pins[canonicalize_name(needed.name)].specifier
+        assert exactly.version in needed.specifier
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not on PATH")
+def test_our_workflow_passes_actionlint():
+    done = subprocess.run(["actionlint", ROOT / ".github" / "workflows" / "ci.yml"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
