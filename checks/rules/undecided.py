@@ -6,16 +6,16 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from stallproof.checks.rules.decide import LEVELS, Open
+from stallproof.checks.rules.rule import OpenQuestion
 from stallproof.spec.inputs.deployment import Gap, Unknown
 from stallproof.spec.results.findings import Level, Undecided
 
 
-def undecided(opens: Iterable[Open], fail_on: Level) -> Iterator[Undecided]:
+def undecided(questions: Iterable[OpenQuestion], fail_on: Level) -> Iterator[Undecided]:
     """A placeholder is one cause in every file that has it. Any other unknown belongs to its model."""
-    by_cause: dict[tuple[str, str], list[Open]] = defaultdict(list)
-    for each in opens:
-        if LEVELS[each.rule].at_least(fail_on):
+    by_cause: dict[tuple[str, str], list[OpenQuestion]] = defaultdict(list)
+    for each in questions:
+        if each.level.at_least(fail_on):
             unknown = each.unknown
             home = "" if unknown.gap is Gap.PLACEHOLDER else unknown.file
             by_cause[f"{unknown.gap}:{unknown.name}", home].append(each)
@@ -23,7 +23,7 @@ def undecided(opens: Iterable[Open], fail_on: Level) -> Iterator[Undecided]:
         rules = tuple(sorted({each.rule for each in alike}))
         unknowns = list(dict.fromkeys(each.unknown for each in alike))
         reason, settle = _words(unknowns)
-        level = next(level for level in Level if any(LEVELS[rule] is level for rule in rules))
+        level = next(level for level in Level if any(each.level is level for each in alike))
         models = tuple(dict.fromkeys(model for each in alike for model in each.models))
         yield Undecided(name, unknowns[0].file, reason, settle, rules, level, models, unknowns[0].line)
 

@@ -96,30 +96,3 @@ class CheckReport:
     @property
     def exit_code(self) -> int:
         return 1 if self.failing else 3 if self.undecided else 0
-
-
-@dataclass(frozen=True)
-class Fault:
-    """A finding of the reference scheduler, before it is given a place in the user's files."""
-
-    rule: str
-    models: tuple[str, ...]  # the first is where it is shown
-    setting: str  # a field of that model's config, such as "dynamic_batching.priority_levels"; "" for its call
-    message: str
-    fix: str
-    counterexample: Run
-
-
-@dataclass(frozen=True)
-class Doubt:
-    """A search of the reference scheduler that ended with neither a fault nor a clean bill."""
-
-    rule: str
-    models: tuple[str, ...]
-    reason: str
-
-
-@dataclass(frozen=True)
-class Analysis:
-    faults: tuple[Fault, ...] = ()
-    doubts: tuple[Doubt, ...] = ()

@@ -1,8 +1,8 @@
-"""The rules `limiter-deadlock`, `resource-deadlock` and `call-cycle`."""
+"""The way into the deadlock search."""
 
 from graphlib import CycleError, TopologicalSorter
 
-from stallproof.spec.results.findings import Analysis
+from stallproof.checks.rules.deadlocks.outcomes import Analysis
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import System
 

@@ -16,17 +16,13 @@ from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.harness.spaced import Arrive
 from stallproof.checks.rules.deadlocks import slices
 from stallproof.checks.rules.deadlocks.confirm import confirmed, hang_at_random, hang_towards
+from stallproof.checks.rules.deadlocks.outcomes import DeadlockKind, Doubt
 from stallproof.checks.rules.deadlocks.stuck import Blockage, SolverGaveUp, StuckQuery, StuckState
 from stallproof.spec.errors import LimitError
 from stallproof.spec.properties import DEADLOCK_FREEDOM
-from stallproof.spec.results.findings import Doubt
 from stallproof.spec.results.run import Run
 from stallproof.spec.triton.behaviour import Behaviour, Patch
 from stallproof.spec.triton.config import System
-
-CALL_CYCLE = "call-cycle"
-RESOURCE_DEADLOCK = "resource-deadlock"
-LIMITER_DEADLOCK = "limiter-deadlock"
 
 STATES_PER_BLOCKAGE = 6
 SMALL_SLICE = 4  # models
@@ -35,7 +31,7 @@ MOST_HANGS = 3  # that are reported; the fix is checked against the others too
 
 @dataclass(frozen=True)
 class Hang:
-    rule: str
+    kind: DeadlockKind
     run: Run
 
     @property
@@ -46,7 +42,7 @@ class Hang:
 
 @dataclass(frozen=True)
 class _SliceQuestion:
-    rule: str
+    kind: DeadlockKind
     names: Sequence[str]
     blockages: tuple[Blockage, ...]
     preview_of: Sequence[str] = ()  # set for a quick look at some of these models, before all of them are asked about
@@ -69,8 +65,8 @@ def ring_hang(system: System, behaviour: Behaviour, ring: Sequence[str]) -> Hang
     if not any(slices.rejects_calls(system.models[name], behaviour) for name in ring):
         with suppress(LimitError):
             if run := confirmed(slices.slice_of(system, ring, system.totals()), behaviour, [Arrive(0, ring[0], 1)]):
-                return Hang(CALL_CYCLE, run)
-    return _answer(system, behaviour, _SliceQuestion(CALL_CYCLE, ring, (Blockage.RING,)))
+                return Hang(DeadlockKind.RING, run)
+    return _answer(system, behaviour, _SliceQuestion(DeadlockKind.RING, ring, (Blockage.RING,)))
 
 
 def find_hangs(system: System, behaviour: Behaviour) -> tuple[list[Hang], list[Doubt]]:
@@ -82,7 +78,7 @@ def find_hangs(system: System, behaviour: Behaviour) -> tuple[list[Hang], list[D
         answer = _answer(system, behaviour, question)
         if isinstance(answer, Hang):
             hangs.append(answer)
-            if answer.rule == LIMITER_DEADLOCK:
+            if answer.kind == DeadlockKind.LIMITER:
                 break
             system = slices.without(
                 system, [name for name in question.preview_of or question.names if system.calls.get(name)]
@@ -98,8 +94,8 @@ def _questions(system: System, behaviour: Behaviour) -> Iterator[_SliceQuestion]
         return
     for knot, shortest_cycle in slices.knots(system):
         if len(knot) > max(SMALL_SLICE, 2 * len(shortest_cycle)):
-            yield _SliceQuestion(RESOURCE_DEADLOCK, shortest_cycle, (Blockage.HOLD_AND_WAIT,), knot)
-        yield _SliceQuestion(RESOURCE_DEADLOCK, knot, (Blockage.HOLD_AND_WAIT,))
+            yield _SliceQuestion(DeadlockKind.RESOURCES, shortest_cycle, (Blockage.HOLD_AND_WAIT,), knot)
+        yield _SliceQuestion(DeadlockKind.RESOURCES, knot, (Blockage.HOLD_AND_WAIT,))
     if Patch.GREEDY_ALLOCATION in behaviour.patches:
         return
     # The released limiter's one heap couples every caller to every contended pool, so no slice by the graph is sound.
@@ -112,16 +108,16 @@ def _questions(system: System, behaviour: Behaviour) -> Iterator[_SliceQuestion]
         pool = next((names for names in pools.values() if callers[0] in names), min(pools.values(), key=len))
         near = [*callers[:SMALL_SLICE], *pool[:SMALL_SLICE]]
         yield _SliceQuestion(
-            LIMITER_DEADLOCK, slices.with_callees(system, near)[: 4 * SMALL_SLICE], blockages, everyone
+            DeadlockKind.LIMITER, slices.with_callees(system, near)[: 4 * SMALL_SLICE], blockages, everyone
         )
-    yield _SliceQuestion(LIMITER_DEADLOCK, everyone, blockages)
+    yield _SliceQuestion(DeadlockKind.LIMITER, everyone, blockages)
 
 
 def _answer(system: System, behaviour: Behaviour, question: _SliceQuestion) -> Hang | Doubt | None:
     try:
         return _search(system, behaviour, question)
     except (SolverGaveUp, LimitError) as reason:
-        return Doubt(question.rule, tuple(question.names[:8]), f"the search for a hang ran out: {reason}")
+        return Doubt(question.kind, tuple(question.names[:8]), f"the search for a hang ran out: {reason}")
 
 
 def _search(system: System, behaviour: Behaviour, question: _SliceQuestion) -> Hang | Doubt | None:
@@ -140,12 +136,12 @@ def _search(system: System, behaviour: Behaviour, question: _SliceQuestion) -> H
         return _named_after_cure(run, question)
     models = unconfirmed[0].models
     reason = f"{', '.join(models)} have a stuck state that no run reached, though nothing rules it out"
-    return Doubt(question.rule, tuple(models), reason)
+    return Doubt(question.kind, tuple(models), reason)
 
 
 def _named_after_cure(run: Run, question: _SliceQuestion) -> Hang:
     """A deadlock is named after its cure: it is the limiter's only if the same traffic ends under greedy allocation."""
     greedy = replace(run.scenario, behaviour=run.scenario.behaviour.plus(Patch.GREEDY_ALLOCATION))
     if not simulate(greedy).violation(DEADLOCK_FREEDOM.id):
-        return Hang(LIMITER_DEADLOCK, run)
-    return Hang(CALL_CYCLE if question.rule == CALL_CYCLE else RESOURCE_DEADLOCK, run)
+        return Hang(DeadlockKind.LIMITER, run)
+    return Hang(DeadlockKind.RING if question.kind == DeadlockKind.RING else DeadlockKind.RESOURCES, run)

@@ -1,41 +1,65 @@
-"""The `consumer-drift` rule: whether merges can hide a model's instances from its batcher."""
+"""Whether merges can hide a model's instances from its batcher.
 
-from dataclasses import replace
-from functools import lru_cache
+A *payload* is a batch on its way to an instance. The *consumer count* is how many instances the batcher believes to
+be free, and each payload lowers it by one. In a *merge*, an instance takes two payloads at once, and the second one's
+share of the count is never given back. A model *decays* if that can happen until one usable instance is left. So the
+search makes a merge among the last two instances, and counts how many can still run at once. The counterexample is
+then a merge on the model as it is configured.
+"""
+
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 
 from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.harness.stepped import Setup, scenario_of
 from stallproof.checks.rules.drift.steering import Plan, Steering, merge_plan
+from stallproof.checks.rules.memo import Memo
+from stallproof.checks.rules.variants import Inconclusive
 from stallproof.spec.properties import CONSUMER_COUNT
-from stallproof.spec.results.findings import Analysis, Doubt, Fault
+from stallproof.spec.results.run import Run
 from stallproof.spec.triton.behaviour import CONSUMER_COUNT_SINCE, Behaviour, Patch
-from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, System
-
-RULE = "consumer-drift"
+from stallproof.spec.triton.config import Instance, ModelConfig, System
 
 
-def find_drift(system: System, model: str, behaviour: Behaviour) -> Analysis:
+@dataclass(frozen=True)
+class Drift:
+    threads: int  # that are usable before any merge
+    run: Run
+
+
+def drift_of(system: System, model: str, behaviour: Behaviour, memo: Memo | None = None) -> Drift | Inconclusive | None:
+    memo = memo or Memo()
     config = _threads_only(system.models[model])
     # With the limiter on, an instance is handed one payload at a time, so there is never a next one to absorb.
-    if config.batching is None or system.server.limiter_on or (decays := _decays(config, behaviour)) is False:
-        return Analysis()
-    if decays is None or (plan := _plan(config, behaviour)) is None:
-        return Analysis(doubts=(Doubt(RULE, (model,), "a merge would leak the count, and the search reached none"),))
+    if system.server.limiter_on or (verdict := decays(config, behaviour, memo)) is False:
+        return None
+    if verdict is None or (plan := memo.once(_plan, config, behaviour)) is None:
+        return Inconclusive("a merge would leak the count, and the search reached none")
     setup = Setup(System({model: config}), behaviour)
     steering = Steering(setup)
     steering.merges(plan)
     about = f"Two payloads of {model} merge, and its consumer count stays one short."
     run = simulate(scenario_of(setup, steering.moves, about))
     if not run.violation(CONSUMER_COUNT.id):
-        return Analysis(doubts=(Doubt(RULE, (model,), "the leak shows on two instances, and no run showed it on all"),))
-    blocker = config.batching.prefetch_blockers[0]
-    unit = "instances" if len(steering.model.workers) == len(config.instances) else "GPU threads"
-    message = (
-        f"{model} can decay from {len(steering.model.workers)} usable {unit} to 1, until it is unloaded.\n"
-        f"{blocker.rpartition('.')[2]} turns prefetching off, so dispatch waits on a count that each merge lowers."
-    )
-    fix = _fix(config, config.batching, behaviour)
-    return Analysis((Fault(RULE, (model,), f"dynamic_batching.{blocker}", message, fix, run),))
+        return Inconclusive("the leak shows on two instances, and no run showed it on all")
+    return Drift(_threads(config), run)
+
+
+def decays(config: ModelConfig, behaviour: Behaviour, memo: Memo) -> bool | None:
+    """With the limiter off. None where a merge looks possible and none was reached."""
+    batching = config.batching
+    # Only a gate without prefetching reads the count. Behind it, one thread is never sent two payloads to merge.
+    if not (batching and batching.prefetch_blockers and behaviour.release >= CONSUMER_COUNT_SINCE):
+        return False
+    if not (_threads(config) > 1 and config.max_batch_size > 1 and batching.delay_us):
+        return False
+    return memo.once(_last_pair_decays, replace(config, instances=(Instance(),) * 2), behaviour)
+
+
+def _threads(config: ModelConfig) -> int:
+    """A backend that blocks its device has one thread for all the instances on a GPU."""
+    on_gpus = [each.gpu for each in config.instances if each.gpu is not None and config.device_blocking]
+    return len(config.instances) - len(on_gpus) + len(set(on_gpus))
 
 
 def _threads_only(config: ModelConfig) -> ModelConfig:
@@ -45,17 +69,6 @@ def _threads_only(config: ModelConfig) -> ModelConfig:
     )
 
 
-def _decays(config: ModelConfig, behaviour: Behaviour) -> bool | None:
-    """None where a merge looks possible and none was reached."""
-    threads = sum(each.gpu is None for each in config.instances) + len({each.gpu for each in config.instances} - {None})
-    # Only a gate without prefetching reads the count. Behind it, one thread is never sent two payloads to merge.
-    gated = config.batching and config.batching.prefetch_blockers and behaviour.release >= CONSUMER_COUNT_SINCE
-    if not (gated and threads > 1 and config.max_batch_size > 1 and config.batching and config.batching.delay_us):
-        return False
-    return _last_pair_decays(replace(config, instances=(Instance(),) * 2), behaviour)
-
-
-@lru_cache(maxsize=4096)
 def _last_pair_decays(pair: ModelConfig, behaviour: Behaviour) -> bool | None:
     """Makes the last two usable threads merge, and counts how many can still run at once."""
     if (plan := _plan(pair, behaviour)) is None:
@@ -65,29 +78,12 @@ def _last_pair_decays(pair: ModelConfig, behaviour: Behaviour) -> bool | None:
     return steering.usable_threads() < 2
 
 
-@lru_cache(maxsize=4096)
 def _plan(config: ModelConfig, behaviour: Behaviour) -> Plan | None:
     return merge_plan(Setup(System({"model": config}), behaviour))
 
 
-def _fix(config: ModelConfig, batching: Batching, behaviour: Behaviour) -> str:
-    blockers = ", ".join(name.rpartition(".")[2] for name in batching.prefetch_blockers)
-    prefetching = replace(
-        batching, priority_levels=0, default_priority=0, default_policy=QueuePolicy(), level_policies=()
-    )
-    cures = (
-        (
-            "set max_queue_delay_microseconds to 0. The queue policy stays; batches form only from requests that "
-            "already wait.",
-            replace(config, batching=replace(batching, delay_us=0)),
-            behaviour,
-        ),
-        (
-            f"remove {blockers}. The delay stays; the queue loses that limit.",
-            replace(config, batching=prefetching),
-            behaviour,
-        ),
-        ("run a server built with credit-merges (core#509).", config, behaviour.plus(Patch.CREDIT_MERGES)),
-    )
-    text = "\nOr ".join(cure for cure, cured, patched in cures if _decays(cured, patched) is False)
-    return text[:1].upper() + text[1:]
+def find_drift(system: System, model: str, behaviour: Behaviour) -> SimpleNamespace:
+    """The answer in the form that the audit still reads."""
+    found = drift_of(system, model, behaviour)
+    faults = [SimpleNamespace(counterexample=found.run)] if isinstance(found, Drift) else []
+    return SimpleNamespace(faults=faults, doubts=isinstance(found, Inconclusive))

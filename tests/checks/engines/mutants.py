@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from unittest import mock
 
-from stallproof.checks.rules.drift import analysis as drift
 from stallproof.impl import allocators
 from stallproof.impl.instance_queue import PayloadQueues
 from stallproof.impl.payload import Payload
@@ -42,8 +41,7 @@ class Mutant:
         linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
         made = {}
         exec(compile(source, file, "exec"), vars(sys.modules[original.__module__]), made)
-        uncached = {name: getattr(drift, name).__wrapped__ for name in ("_last_pair_decays", "_plan")}
-        with mock.patch.object(self.owner, self.function, made[self.function]), mock.patch.multiple(drift, **uncached):
+        with mock.patch.object(self.owner, self.function, made[self.function]):
             yield
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from stallproof.checks.rules.run import Judgement, judge
+from stallproof.checks.rules.run import RuleResults, apply_rules
 from stallproof.checks.rules.undecided import undecided
 from stallproof.checks.rules.words import some
 from stallproof.commands.check.suppression import suppress
@@ -69,14 +69,14 @@ def examine(
     _protect_inputs(layout, settings, outputs)
     repositories = [read_repository(site, reading) for site in layout.sites.values()]
     _need_one_readable(repositories)
-    judgements = _judged(repositories, behaviour, executor or InProcess())
+    results = _rule_results(repositories, behaviour, executor or InProcess())
     fail_on = settings.fail_on or Level.ERROR
     report = CheckReport(
         assumed=_assumed(repositories, reading, behaviour),
         models=summaries(layout, repositories, paths),
-        findings=once_a_file(finding for each in judgements for finding in each.findings),
-        undecided=once_a_file(undecided((left for each in judgements for left in each.opens), fail_on)),
-        not_modelled=tuple(item for each in judgements for item in each.not_modelled),
+        findings=once_a_file(finding for each in results for finding in each.findings),
+        undecided=once_a_file(undecided((left for each in results for left in each.open_questions), fail_on)),
+        not_modelled=tuple(item for each in results for item in each.not_modelled),
         warnings=(
             *reading.flags.warnings,
             *layout.warnings,
@@ -113,9 +113,9 @@ def _need_one_readable(repositories: Sequence[Repository]) -> None:
         raise InputError(models[0].opaque[0].detail, models[0].file)
 
 
-def _judged(repositories: Sequence[Repository], behaviour: Behaviour, executor: Executor) -> list[Judgement]:
+def _rule_results(repositories: Sequence[Repository], behaviour: Behaviour, executor: Executor) -> list[RuleResults]:
     """A job carries its repository already read, so that a cluster's workers need not see the files."""
-    results = dict(executor.map(partial(judge, behaviour=behaviour), repositories, "Checking repositories"))
+    results = dict(executor.map(partial(apply_rules, behaviour=behaviour), repositories, "Checking repositories"))
     return [results[index] for index in range(len(repositories))]
 
 

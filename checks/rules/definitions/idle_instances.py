@@ -1,29 +1,58 @@
-"""The rules over the rate limiter's settings: `idle-instances`, and settings with the limiter off."""
+"""Instances of one model that together need more of a resource than there is."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
 
-from stallproof.checks.rules.decide import Hit, varied
-from stallproof.checks.rules.words import some
-from stallproof.spec.inputs.deployment import Model, Repository, Unknown, Variant
+from stallproof.checks.rules.definitions._examples import (
+    CHECK,
+    LIMITER_ON,
+    needing,
+)
+from stallproof.checks.rules.deployment import Deployment
+from stallproof.checks.rules.variants import Hit, model_rule, unknowns_affecting
+from stallproof.spec.catalogue.entry import Entry, Example
+from stallproof.spec.inputs.deployment import Model, Unknown, Variant
 from stallproof.spec.inputs.scenario import Request, Scenario
-from stallproof.spec.results.findings import Finding, Level
+from stallproof.spec.results.findings import Level
 from stallproof.spec.triton.behaviour import Behaviour
-from stallproof.spec.triton.config import Instance, ModelConfig, Pool, ResourceLimit, ServerConfig, System
+from stallproof.spec.triton.config import (
+    Instance,
+    ModelConfig,
+    Pool,
+    ResourceLimit,
+    ServerConfig,
+    System,
+)
 
-_CHEAP = 64  # the most instances for which a run is simulated
+ENTRY = Entry(
+    id="idle-instances",
+    level=Level.WARNING,
+    summary="One model's instances cannot all run at once, even with every other model idle",
+    cause="Its instances together need more of a rate-limiter resource than there is. By default the total is the "
+    "largest need of one instance, so instances that each need it run one at a time.",
+    symptom="Raising count uses more memory and adds no throughput.",
+    cure="Raise the total with --rate-limit-resource, which lets more run at once, or lower count. Once one "
+    "resource is listed, every resource must be.",
+    example=Example(
+        files={"models/ranker/config.pbtxt": needing("workspace", instances=3)},
+        args=(*CHECK, LIMITER_ON),
+        cured_args=(*CHECK, f"{LIMITER_ON} --rate-limit-resource=workspace:3"),
+    ),
+)
+
+_MOST_SIMULATED = 64  # instances; more are counted instead
 
 
-class Pools:
+class PoolSizes:
     """The sizes of a repository's pools, which by default follow the largest need of any model's instance."""
 
-    def __init__(self, repository: Repository) -> None:
+    def __init__(self, deployment: Deployment) -> None:
+        repository = deployment.repository
         self.server = repository.server
         self.largest: Counter[Pool] = Counter()
         self.unknowns: dict[str, list[Unknown]] = defaultdict(list)
         for model in repository.models.values():
-            unknowns = varied(model, lambda variant: frozenset(each.resources for each in variant.config.instances))
+            unknowns = unknowns_affecting(model, _resources)
             lowest = (variant for gpus in model.variants for variant in model.loadable(gpus)[:1])
             for instance in dict.fromkeys(each for variant in lowest for each in variant.config.instances):
                 for pool, count in instance.needs.items():
@@ -34,8 +63,14 @@ class Pools:
         return self.server.total(pool, max(self.largest[pool], own_need))
 
 
-def idle_instances(model: Model, variant: Variant, pools: Pools, behaviour: Behaviour) -> Iterator[Hit]:
-    instances = variant.config.instances
+def _resources(variant: Variant) -> object:
+    return frozenset(each.resources for each in variant.config.instances)
+
+
+def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterator[Hit]:
+    if not deployment.repository.server.limiter_on:
+        return
+    instances, pools = variant.config.instances, deployment.derived(PoolSizes)
     wanted: Counter[Pool] = Counter()
     largest: Counter[Pool] = Counter()
     for instance in instances:
@@ -46,7 +81,10 @@ def idle_instances(model: Model, variant: Variant, pools: Pools, behaviour: Beha
     if not short:
         return
     limits = tuple(ResourceLimit(name, total, device) for (name, device), total in totals.items())
-    running = _run_at_once(instances, limits, behaviour) if len(instances) <= _CHEAP else _fit(instances, totals)
+    if len(instances) <= _MOST_SIMULATED:
+        running = deployment.memo.once(_run_at_once, instances, limits, deployment.behaviour)
+    else:
+        running = _fit(instances, totals)
     enough: Counter[str] = Counter()
     for pool in wanted:
         enough[pool[0]] = max(enough[pool[0]], wanted[pool], totals[pool])
@@ -54,7 +92,6 @@ def idle_instances(model: Model, variant: Variant, pools: Pools, behaviour: Beha
     name, source = short[0][0], "the server's flags give" if pools.server.limits else "by default there is only"
     others = () if pools.server.limits else (u for pool in short for u in pools.unknowns[pool[0]])
     yield Hit(
-        "idle-instances",
         f"resource {name}",
         f"Only {running} of the {len(instances)} instances of {model.name} can run at once, even on an idle server.\n"
         f"Together they need {wanted[short[0]]} of {name}, and {source} {totals[short[0]]}.",
@@ -64,7 +101,6 @@ def idle_instances(model: Model, variant: Variant, pools: Pools, behaviour: Beha
     )
 
 
-@lru_cache(maxsize=1024)
 def _run_at_once(instances: tuple[Instance, ...], limits: tuple[ResourceLimit, ...], behaviour: Behaviour) -> int:
     from stallproof.checks.harness.simulator import simulate
 
@@ -83,33 +119,4 @@ def _fit(instances: Sequence[Instance], totals: Mapping[Pool, int]) -> int:
     return granted
 
 
-def limited_models(repository: Repository) -> dict[str, Model]:
-    """The models that have settings for the rate limiter."""
-    return {
-        name: model
-        for name, model in repository.models.items()
-        if any(
-            instance.resources or instance.priority
-            for variants in model.variants.values()
-            for variant in variants[-1:]
-            for instance in variant.config.instances
-        )
-    }
-
-
-def limiter_left_off(repository: Repository, limited: Mapping[str, Model], would_bring: Sequence[str]) -> Finding:
-    names = [name for name in limited if name in repository.checked]
-    first = limited[names[0]]
-    cause = "--rate-limit-resource does not turn it on. " if repository.server.limits else ""
-    if would_bring:
-        outlook = f"Turning it on would bring {some(would_bring)}."
-        fix = "Remove the settings. Or check with `--server-args=--rate-limit=execution_count`, and cure that first."
-    else:
-        outlook = "Turning it on would bring no deadlock and no refusal."
-        fix = "Start the server with `--rate-limit=execution_count`; instances then wait for their resources. If it "
-        fix += "has that flag, give it in --server-args. Or remove the settings."
-    message = f"The rate_limiter settings of {some(names)} do nothing, since the limiter is off.\n{cause}"
-    line = first.line_of("instance_group.rate_limiter")
-    return Finding(
-        "ineffective-setting", Level.WARNING, tuple(names), first.file, line, message + outlook, fix, subject="limiter"
-    )
+RULE = model_rule(ENTRY, _condition)

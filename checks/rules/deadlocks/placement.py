@@ -1,37 +1,63 @@
-"""Puts a repository's calls to the deadlock analysis, and gives its faults a place in the user's files."""
+"""Puts a repository's calls to the deadlock search, and gives what it finds a place in the user's files.
+
+The search takes one system, with nothing unknown. So it is run for each number of GPUs at two *ends*: with every
+unknown at its lowest value, and with every unknown at its highest. A deadlock at both ends is a finding, and one at a
+single end is an open question. Where the source leaves it unclear whether a call keeps its instance, the search is run
+with the *certain* calls alone, and again with all the *possible* ones.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
-from stallproof.checks.rules.decide import LEVELS, Open, Result, example_note, varied
-from stallproof.spec.inputs.deployment import Gap, Model, Repository, Unknown, Variant
-from stallproof.spec.results.findings import Analysis, Fault, Finding
+from stallproof.checks.rules.deadlocks.analysis import find_deadlocks
+from stallproof.checks.rules.deadlocks.outcomes import Analysis, Deadlock, DeadlockKind
+from stallproof.checks.rules.deployment import Deployment
+from stallproof.checks.rules.rule import OpenQuestion, Result, Rule
+from stallproof.checks.rules.variants import unknowns_affecting, values_taken
+from stallproof.spec.inputs.deployment import Gap, Model, Unknown, Variant
+from stallproof.spec.results.findings import Finding
 from stallproof.spec.triton.behaviour import Behaviour, Patch
 from stallproof.spec.triton.config import ModelConfig, ServerConfig, System
 
-_LOWEST, _HIGHEST = 0, -1
+_LOWEST, _HIGHEST = 0, -1  # the two ends, as indexes of a model's variants
 
 
-def hangs(repository: Repository, behaviour: Behaviour, has_resources: bool) -> Iterator[Result]:
-    rules = ["call-cycle"]
-    if has_resources and repository.server.limiter_on:
-        rules += ["resource-deadlock", *["limiter-deadlock"] * (Patch.GREEDY_ALLOCATION not in behaviour.patches)]
-    graph = _CallGraph(repository)
-    for name in sorted(repository.reached):
-        model = repository.models[name]
-        if model.unresolved_may_hold or name in graph.called_ensembles:
-            yield from (Open(rule, (name,), unknown) for unknown in model.unresolved for rule in rules)
+def deadlocks_of(kind: DeadlockKind, rule: Rule[Deployment], deployment: Deployment) -> Iterator[Result]:
+    """The three deadlock rules share one search, and each reports its own kind."""
+    graph = deployment.derived(_CallGraph)
+    is_possible = _is_possible(kind, deployment)
+    for model in deployment.models() if is_possible else ():
+        if model.unresolved_may_hold or model.name in graph.called_ensembles:
+            yield from rule.left_open([model.name], model.unresolved)
     if graph.possible:
-        yield from _Search(repository, behaviour, graph, rules).results()
+        search = _Search(kind, rule, deployment)
+        yield from search.results()
+        if is_possible and kind is not DeadlockKind.RING:
+            yield from search.open_capacity()
+
+
+def has_limiter_settings(model: Model) -> bool:
+    highest = (variants[_HIGHEST] for variants in model.variants.values() if variants)
+    return any(instance.resources or instance.priority for variant in highest for instance in variant.config.instances)
+
+
+def _is_possible(kind: DeadlockKind, deployment: Deployment) -> bool:
+    """Whether some set of calls could make such a deadlock on this server."""
+    if kind is DeadlockKind.RING:
+        return True
+    if kind is DeadlockKind.LIMITER and Patch.GREEDY_ALLOCATION in deployment.behaviour.patches:
+        return False
+    return deployment.repository.server.limiter_on and any(
+        map(has_limiter_settings, deployment.repository.models.values())
+    )
 
 
 class _CallGraph:
     """The calls that hold their instance, between served versions. An ensemble stands for its steps."""
 
-    def __init__(self, repository: Repository) -> None:
-        self.models = repository.models
+    def __init__(self, deployment: Deployment) -> None:
+        self.models = deployment.repository.models
         self.called_ensembles: set[str] = set()
         self.owners = {self.node(m, version): m for m in self.models.values() for version in m.versions}
         self.certain: dict[str, list[str]] = defaultdict(list)
@@ -70,13 +96,12 @@ class _CallGraph:
 
 
 class _Search:
-    """Runs the analysis for each GPU count, with every unknown at its lowest value and at its highest."""
-
-    def __init__(self, repository: Repository, behaviour: Behaviour, graph: _CallGraph, rules: Sequence[str]) -> None:
-        self.repository = repository
-        self.behaviour = behaviour
-        self.graph = graph
-        self.rules = rules
+    def __init__(self, kind: DeadlockKind, rule: Rule[Deployment], deployment: Deployment) -> None:
+        self.kind = kind
+        self.rule = rule
+        self.deployment = deployment
+        self.repository = deployment.repository
+        self.graph = deployment.derived(_CallGraph)
 
     def variant(self, node: str, gpus: int, end: int) -> Variant | None:
         variants = [variant for variant in self.graph.owners[node].loadable(gpus) if variant.config.instances]
@@ -90,61 +115,66 @@ class _Search:
             if caller in models
         )
         edges = tuple((caller, callees) for caller, callees in kept if callees)
-        return _analysis(tuple(models.items()), edges, self.repository.server, self.behaviour)
+        whole = self.deployment.memo.once(
+            _analysis, tuple(models.items()), edges, self.repository.server, self.deployment.behaviour
+        )
+        return Analysis(
+            tuple(fault for fault in whole.faults if fault.kind is self.kind),
+            tuple(doubt for doubt in whole.doubts if doubt.kind is self.kind),
+        )
 
     def names(self, nodes: Sequence[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.graph.owners[node].name for node in nodes))
 
     def results(self) -> Iterator[Result]:
-        firm: dict[tuple[str, frozenset[str]], Finding] = {}
-        opens: list[Open] = []
+        findings: dict[frozenset[str], Finding] = {}
+        questions: list[OpenQuestion] = []
         for gpus in self.repository.gpus:
             low, high = (self.analysis(gpus, end, self.graph.certain) for end in (_LOWEST, _HIGHEST))
-            for fault in low.faults if low is high else (*high.faults, *low.faults):
+            for fault in (*high.faults, *low.faults):
                 opaque = [unknown for node in fault.models for unknown in self.graph.owners[node].opaque]
-                if opaque or not (low is high or (_has_like(low, fault) and _has_like(high, fault))):
-                    opens += self.left_open(fault, opaque or self.config_unknowns(fault.models))
+                if opaque or not (_has_like(low, fault) and _has_like(high, fault)):
+                    questions += self.left_open(fault, opaque or self.config_unknowns(fault.models))
                 elif any(fault is each for each in high.faults):
-                    key = (fault.rule, frozenset(fault.models))
-                    earlier = firm.get(key) or self.finding(fault, gpus)
-                    firm[key] = replace(earlier, gpus=tuple(sorted({*earlier.gpus, gpus})))
-            opens += self.doubts(gpus, low, high)
-        for finding in firm.values():
+                    earlier = findings.get(frozenset(fault.models)) or self.finding(fault, gpus)
+                    findings[frozenset(fault.models)] = replace(earlier, gpus=tuple(sorted({*earlier.gpus, gpus})))
+            questions += self.doubts(gpus, low, high)
+        for finding in findings.values():
             yield replace(finding, gpus=()) if finding.gpus == self.repository.gpus else finding
-        told = {(finding.rule, name) for finding in firm.values() for name in finding.models}
-        yield from (each for each in dict.fromkeys(opens) if (each.rule, each.models[0]) not in told)
-        if len(self.rules) > 1:
-            yield from self.open_capacity()
+        reported = {name for finding in findings.values() for name in finding.models}
+        yield from (each for each in dict.fromkeys(questions) if each.models[0] not in reported)
 
-    def doubts(self, gpus: int, low: Analysis, high: Analysis) -> Iterator[Open]:
+    def doubts(self, gpus: int, low: Analysis, high: Analysis) -> Iterator[OpenQuestion]:
         for end, certain in ((_LOWEST, low), (_HIGHEST, high)):
             possible = self.analysis(gpus, end, self.graph.possible) if self.graph.unclear else certain
             for doubt in dict.fromkeys((*certain.doubts, *possible.doubts)):
                 first = self.graph.owners[doubt.models[0]]
                 unknown = Unknown(Gap.SEARCH, first.name, first.file, None, doubt.reason)
-                yield Open(doubt.rule, self.names(doubt.models), unknown)
+                yield from self.rule.left_open(self.names(doubt.models), [unknown])
             for fault in possible.faults if possible is not certain else ():
                 if not _has_like(certain, fault):
                     own = [self.graph.unclear[name] for name in self.names(fault.models) if name in self.graph.unclear]
                     yield from self.left_open(fault, own or list(self.graph.unclear.values()))
 
-    def open_capacity(self) -> Iterator[Open]:
+    def open_capacity(self) -> Iterator[OpenQuestion]:
         """Counts and needs interact across models, so that two fillings cannot stand for the rest."""
         callers = self.names(list(self.graph.possible))
         for model in self.repository.models.values():
-            for unknown in varied(model, lambda variant: variant.config.instances):
-                yield from (Open(rule, (model.name, *callers), unknown) for rule in self.rules[1:])
+            unknowns = unknowns_affecting(model, lambda variant: variant.config.instances)
+            yield from self.rule.left_open((model.name, *callers), unknowns)
 
     def config_unknowns(self, nodes: Sequence[str]) -> list[Unknown]:
         def of(models: Sequence[Model]) -> list[Unknown]:
-            return [unknown for model in models for unknown in varied(model, lambda variant: variant.config)]
+            return [
+                unknown for model in models for unknown in unknowns_affecting(model, lambda variant: variant.config)
+            ]
 
         return of([self.graph.owners[node] for node in nodes]) or of(list(self.repository.models.values()))
 
-    def left_open(self, fault: Fault, unknowns: Sequence[Unknown]) -> list[Open]:
-        return [Open(fault.rule, self.names(fault.models), unknown) for unknown in unknowns]
+    def left_open(self, fault: Deadlock, unknowns: Sequence[Unknown]) -> list[OpenQuestion]:
+        return self.rule.left_open(self.names(fault.models), unknowns)
 
-    def finding(self, fault: Fault, gpus: int) -> Finding:
+    def finding(self, fault: Deadlock, gpus: int) -> Finding:
         first = fault.models[0]
         model = self.graph.owners[first]
         callees = sorted(self.graph.certain.get(first, ()), key=lambda callee: callee not in fault.models)
@@ -153,28 +183,25 @@ class _Search:
         else:
             file, line = self.graph.places[first, callees[0]]
         variants = [variant for node in fault.models if (variant := self.variant(node, gpus, _HIGHEST))]
-        message = fault.message + example_note(variants)
+        message = fault.message + values_taken(variants)
         if any(variant.sequences for variant in variants):
             message += "\nIn the counterexample, the default scheduler stands in for each sequence batcher."
         names = self.names(fault.models)
         subject = " ".join(sorted(fault.models))
-        return Finding(
-            fault.rule, LEVELS[fault.rule], names, file, line, message, fault.fix, fault.counterexample, subject=subject
+        return self.rule.finding(
+            names, file, line, message, fault.fix, subject=subject, counterexample=fault.counterexample
         )
 
 
-@lru_cache(maxsize=16)
 def _analysis(
     models: tuple[tuple[str, ModelConfig], ...],
     calls: tuple[tuple[str, tuple[str, ...]], ...],
     server: ServerConfig,
     behaviour: Behaviour,
 ) -> Analysis:
-    """Most GPU counts and fillings give the same system, and then share one result."""
-    from stallproof.checks.rules.deadlocks.analysis import find_deadlocks
-
+    """Takes a system's parts in a form that can be hashed."""
     return find_deadlocks(System(dict(models), dict(calls), server), behaviour)
 
 
-def _has_like(analysis: Analysis, fault: Fault) -> bool:
-    return any(other.rule == fault.rule and set(other.models) & set(fault.models) for other in analysis.faults)
+def _has_like(analysis: Analysis, fault: Deadlock) -> bool:
+    return any(set(other.models) & set(fault.models) for other in analysis.faults)

@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from stallproof.checks.rules.drift.analysis import find_drift
+from stallproof.checks.rules.drift.analysis import drift_of
+from stallproof.checks.rules.variants import Inconclusive
 from stallproof.spec.triton.behaviour import RELEASED, Behaviour, Patch, Release
 from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, ServerConfig, System
 
@@ -11,7 +12,7 @@ LEAKY = ModelConfig(8, (Instance(),) * 3, CAPPED)
 
 
 def drift(config, behaviour=RELEASED, limiter_on=False):
-    return find_drift(System({"m": config}, server=ServerConfig(limiter_on)), "m", behaviour)
+    return drift_of(System({"m": config}, server=ServerConfig(limiter_on)), "m", behaviour)
 
 
 @pytest.mark.parametrize("instances", [2, 3, 12])
@@ -27,11 +28,9 @@ def drift(config, behaviour=RELEASED, limiter_on=False):
     ],
 )
 def test_a_delay_without_prefetching_drifts(instances, max_batch_size, preferred, batching):
-    (fault,) = drift(
-        ModelConfig(max_batch_size, (Instance(),) * instances, replace(batching, preferred_sizes=preferred))
-    ).faults
-    assert f"from {instances} usable instances to 1" in fault.message
-    assert fault.counterexample.violation("consumer-count")
+    found = drift(ModelConfig(max_batch_size, (Instance(),) * instances, replace(batching, preferred_sizes=preferred)))
+    assert found.threads == instances
+    assert found.run.violation("consumer-count")
 
 
 @pytest.mark.parametrize(
@@ -49,10 +48,9 @@ def test_a_delay_without_prefetching_drifts(instances, max_batch_size, preferred
     ids=["no delay", "prefetching", "no batches", "one instance", "one thread", "limiter", "patched", "23.07"],
 )
 def test_each_condition_is_needed(analysis):
-    assert (analysis().faults, analysis().doubts) == ((), ())
+    assert analysis() is None
 
 
 def test_a_merge_that_no_run_reaches_is_undecided():
     analysis = drift(replace(LEAKY, batching=replace(CAPPED, default_policy=QueuePolicy(max_size=1, timeout_us=1_000))))
-    assert not analysis.faults
-    assert analysis.doubts
+    assert isinstance(analysis, Inconclusive)

@@ -1,0 +1,41 @@
+"""What the deadlock search can come back with."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from stallproof.spec.results.run import Run
+
+
+class DeadlockKind(Enum):
+    """A deadlock is named after its cure. Each kind has a rule of its own."""
+
+    RING = auto()  # only removing a call cures it
+    RESOURCES = auto()  # no allocator cures it, and other resources do
+    LIMITER = auto()  # greedy allocation cures it
+
+
+@dataclass(frozen=True)
+class Deadlock:
+    """A hang that a run has shown, before it is given a place in the user's files."""
+
+    kind: DeadlockKind
+    models: tuple[str, ...]  # the first is where it is shown
+    setting: str | None  # a field of that model's config; None shows it at the model's call
+    message: str
+    fix: str
+    counterexample: Run
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A search that neither showed a hang nor ruled one out."""
+
+    kind: DeadlockKind
+    models: tuple[str, ...]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Analysis:
+    faults: tuple[Deadlock, ...] = ()
+    doubts: tuple[Doubt, ...] = ()

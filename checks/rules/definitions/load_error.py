@@ -1,0 +1,84 @@
+"""What Triton refuses to load. The readers find each refusal as they read, and this rule reports it."""
+
+from collections.abc import Iterator
+
+from stallproof.checks.rules.definitions._examples import one_config
+from stallproof.checks.rules.definitions.missing_callee import ADD_THE_MODEL
+from stallproof.checks.rules.deployment import Deployment
+from stallproof.checks.rules.rule import Result, Rule
+from stallproof.checks.rules.variants import Hit, decide
+from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.inputs.deployment import Gap, Model, Refusal, Repository, Variant
+from stallproof.spec.results.findings import Finding, Level
+
+ENTRY = Entry(
+    id="load-error",
+    level=Level.ERROR,
+    summary="Triton refuses the model",
+    cause="The config is not protobuf text as Triton's C++ reader takes it, or its settings conflict with each "
+    "other, with the models that an ensemble names, with the GPUs or with the server's flags. Missing weights "
+    "and version folders are not reported.",
+    symptom="The model is UNAVAILABLE, and by default the server exits at start-up.",
+    cure="Change the line that the finding names. For a field of a newer Triton, pass that release as "
+    "--triton-version.",
+    example=one_config(
+        "ranker",
+        """
+        backend: "python"
+        max_batch_size: 8
+        dynamic_batching { preferred_batch_size: [4, 16] }
+        """,
+        ("[4, 16]", "[4, 8]"),
+    ),
+)
+
+
+def _find(deployment: Deployment) -> Iterator[Result]:
+    repository = deployment.repository
+    for model in deployment.models():
+        yield from (_refused(model, refusal) for refusal in model.refusals)
+        yield from RULE.left_open([model.name], model.load_unknowns)
+        yield from _refused_in_some_variants(model)
+        yield from RULE.left_open([model.name], model.opaque)
+        if repository.complete and model.steps is not None:
+            yield from _missing_steps(model, repository)
+            yield from RULE.left_open([model.name], model.unresolved)
+
+
+def _refused_in_some_variants(model: Model) -> Iterator[Result]:
+    refused = [variant for variants in model.variants.values() for variant in variants if variant.refusals]
+    if not refused:
+        return
+
+    def hits_in(variant: Variant) -> Iterator[Hit]:
+        for refusal in variant.refusals:
+            yield Hit(refusal.setting, _message(model, refusal), refusal.fix, subject=refusal.setting)
+
+    # Nobody fills a size or a count with 0 unless the rest of the config allows it.
+    worth_asking = any(map(_is_likely, refused)) or not any(model.loadable(gpus) for gpus in model.variants)
+    for result in decide(RULE, model, hits_in, with_refused=True):
+        if isinstance(result, Finding) or worth_asking:
+            yield result
+
+
+def _is_likely(variant: Variant) -> bool:
+    return not any(value == "0" and unknown.gap is Gap.PLACEHOLDER for unknown, value in variant.values.items())
+
+
+def _missing_steps(model: Model, repository: Repository) -> Iterator[Finding]:
+    first_steps = {step.model: step for step in reversed(model.steps or ())}
+    for name, step in first_steps.items():
+        if repository.lacks(name):
+            yield _refused(model, Refusal(step.setting, f"its step {name} is not in the repository", ADD_THE_MODEL))
+
+
+def _message(model: Model, refusal: Refusal) -> str:
+    return f"Triton refuses {model.name}: {refusal.cause}."
+
+
+def _refused(model: Model, refusal: Refusal) -> Finding:
+    line = refusal.line or model.line_of(refusal.setting)
+    return RULE.finding([model.name], model.file, line, _message(model, refusal), refusal.fix, subject=refusal.cause)
+
+
+RULE = Rule(ENTRY, Deployment, _find, covers_callees=True)
