@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from stallproof.checks.rules.deadlocks.placement import DeadlockKind, deadlocks_of
+from stallproof.checks.rules.deadlocks.outcomes import DeadlockKind
+from stallproof.checks.rules.deadlocks.placement import deadlocks_of
 from stallproof.checks.rules.definitions._examples import CHECK, PLAIN_CONFIG, calling
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.rule import Result, Rule

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from stallproof.checks.rules.deadlocks.placement import DeadlockKind, deadlocks_of
+from stallproof.checks.rules.deadlocks.outcomes import DeadlockKind
+from stallproof.checks.rules.deadlocks.placement import deadlocks_of
 from stallproof.checks.rules.definitions._examples import CHECK, LIMITER_ON, PLAIN_CONFIG, calling, needing
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.rule import Result, Rule
