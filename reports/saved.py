@@ -6,20 +6,20 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from stallproof.reports.document.view import View
 from stallproof.reports.files import write_atomically
 from stallproof.reports.formats.json import dumps
-from stallproof.reports.views.kinds import Report, counterexamples
 from stallproof.spec.results.query_counterexample import QueryCounterexample
 from stallproof.spec.results.run import Run
 
 LONGEST_STEM = 120
 
 
-def save_counterexamples(report: Report, folder: Path) -> list[Path]:
+def save_counterexamples(view: View, folder: Path) -> list[Path]:
     """The same report gives the same names, so a second run replaces the files of the first."""
     uses: Counter[str] = Counter()
     saved = []
-    for words, example in counterexamples(report):
+    for words, example in view.counterexamples():
         # Lower case, as some file systems ignore case. No stem has a dot, so a number after one is unique.
         stem = re.sub(r"[^a-z0-9_]+", "-", "-".join(words).lower()).strip("-")[:LONGEST_STEM]
         uses[stem] += 1

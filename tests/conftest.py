@@ -13,3 +13,12 @@ def corpus():
     if not (SHARED / "corpus").is_dir():
         pytest.skip("no corpus beside the checkout")
     return SHARED / "corpus"
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """A user's checkout, as the working directory."""
+    root = tmp_path / "my [project]"
+    (root / ".git").mkdir(parents=True)
+    monkeypatch.chdir(root)
+    return root

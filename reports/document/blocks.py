@@ -9,6 +9,7 @@ from enum import StrEnum
 from itertools import groupby
 from textwrap import dedent
 
+from stallproof.spec.results.findings import Level
 from stallproof.spec.results.query_counterexample import QueryCounterexample
 from stallproof.spec.results.run import Reading, Run
 from stallproof.spec.results.verdicts import LockGraph
@@ -24,6 +25,7 @@ class Tone(StrEnum):
 
 
 EXIT_TONES = {0: Tone.GOOD, 1: Tone.BAD, 3: Tone.WARN}
+LEVEL_TONES = {Level.ERROR: Tone.BAD, Level.WARNING: Tone.WARN, Level.NOTE: Tone.INFO}
 
 
 @dataclass(frozen=True)
@@ -95,17 +97,18 @@ class Outline:
     blocks: Sequence[Block]
     result: Paragraph | None = None  # a page opens with it; a terminal shows it last, where the eye lands
     next_steps: Sequence[str] = ()
+    title_in_text: bool = False  # a terminal leaves out a title that only repeats the command
 
 
 @dataclass(frozen=True)
-class Room:
+class DetailLimits:
     """How much of a long report to show."""
 
-    full: int  # entries of one list that are shown whole
+    whole: int  # entries of one list that are shown whole
     brief: int  # further entries that get one line
     rows: int  # of a table
     traces: int = 0  # counterexamples shown beyond the first of each failing rule
-    roomy: bool = False  # there is room for what only some readers want
+    extras: bool = False  # whether to add what only some readers want
 
 
 SEE_ALL = "--format html or json shows all"

@@ -171,6 +171,3 @@ def staged_text(step: TraceStep, spell: Spelling = str) -> str:
 
 def _violation(run: Run, property_id: str | None) -> Violation | None:
     return run.violation(property_id or HANG) or next(iter(run.violations), None)
-
-
-Story, Gap = TraceRows, SkippedSteps

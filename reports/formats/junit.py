@@ -5,18 +5,18 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from stallproof.reports.document.blocks import Paragraph, prose
+from stallproof.reports.document.cases import Case, Standing
+from stallproof.reports.document.view import View
 from stallproof.reports.document.words import place, visible, visible_lines
 from stallproof.reports.formats.json import FORMAT_VERSION
 from stallproof.reports.formats.text.terminal import blocks_text
-from stallproof.reports.views.cases import Case, Status, suite
-from stallproof.reports.views.kinds import Report
 
 
-def render(report: Report) -> str:
-    judged = suite(report)
+def render(view: View) -> str:
+    judged = view.suite()
     outcomes = Counter(map(_outcome, judged.cases))
     totals = {
-        "name": f"stallproof {judged.command}",
+        "name": f"stallproof {view.command}",
         "tests": str(len(judged.cases)),
         "failures": str(outcomes["failure"]),
         "errors": str(outcomes["error"]),
@@ -32,7 +32,7 @@ def render(report: Report) -> str:
     for case in judged.cases:
         uses[key := (case.id, case.name)] += 1
         name = f"{case.id}: {case.name}" + (f" ({uses[key]})" if uses[key] > 1 else "")
-        element.append(_test_case(case, f"stallproof.{judged.command}", name))
+        element.append(_test_case(case, f"stallproof.{view.command}", name))
     if judged.warnings:
         SubElement(element, "system-err").text = visible_lines("\n".join(judged.warnings))
     ElementTree.indent(root)
@@ -41,8 +41,8 @@ def render(report: Report) -> str:
 
 def _outcome(case: Case) -> str | None:
     if case.fails:
-        return "error" if case.status is Status.UNDECIDED else "failure"
-    if case.suppressed is not None or case.status in (Status.UNDECIDED, Status.NOT_MODELLED):
+        return "error" if case.status is Standing.UNDECIDED else "failure"
+    if case.suppressed is not None or case.status in (Standing.UNDECIDED, Standing.NOT_MODELLED):
         return "skipped"
     return None
 
@@ -54,15 +54,14 @@ def _test_case(case: Case, group: str, name: str) -> Element:
     if case.line:
         element.set("line", str(case.line))
     where = [Paragraph(f"`{place(case.file, case.line)}`", case.level)] if case.file else []
-    fix = prose(case.fix, "To settle" if case.status is Status.UNDECIDED else "Fix")
+    fix = prose(case.fix, "To settle" if case.status is Standing.UNDECIDED else "Fix")
     body = blocks_text([*where, *prose(case.message), *case.evidence, *fix])
-    headline = case.message.partition("\n")[0]
     match outcome := _outcome(case):
         case "failure" | "error":
-            SubElement(element, outcome, message=visible(headline), type=case.id).text = body
+            SubElement(element, outcome, message=visible(case.headline), type=case.id).text = body
             return element
         case "skipped":
-            why = headline if case.suppressed is None else f"Suppressed: {case.suppressed}"
+            why = case.headline if case.suppressed is None else f"Suppressed: {case.suppressed}"
             SubElement(element, outcome, message=visible(why))
     SubElement(element, "system-out").text = body
     return element

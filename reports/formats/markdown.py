@@ -8,32 +8,32 @@ from stallproof.reports.document.blocks import (
     Bullets,
     Cell,
     Code,
+    DetailLimits,
     Outline,
     Paragraph,
-    Room,
     Section,
     Table,
     Tone,
     Trace,
 )
-from stallproof.reports.document.trace_rows import Story
+from stallproof.reports.document.trace_rows import TraceRows
+from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph
 from stallproof.reports.document.words import code_spans, visible, visible_lines
 from stallproof.reports.formats.mermaid import sequence_diagram
-from stallproof.reports.views.kinds import Report
-from stallproof.reports.views.outline import outline
 
 COMMENT_LIMIT = 65_000  # GitHub refuses a comment of more than 65,536 characters
-ROOMS = (Room(20, 30, 40, traces=5), Room(8, 10, 20), Room(1, 2, 10))
+DETAIL_LEVELS = (DetailLimits(20, 30, 40, traces=5), DetailLimits(8, 10, 20), DetailLimits(1, 2, 10))
 MARKUP = re.compile(r"[\\`*\[\]<|~&$#]|(?<!-)>|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes mentions and links of these even where they are escaped. A word joiner stops it, and does not show.
 LINK_START = re.compile(r"@(?=\w)|:(?=//)|(?<=www)(?=\.)|#(?=[0-9])")
 LIST_START = re.compile(r"^([0-9]*)((?<![0-9])[-+=]|(?<=[0-9])[.)](?= |$))")
 
 
-def render(report: Report) -> str:
-    for room in ROOMS:
-        text = outline_markdown(outline(report, room), depth=2)
+def render(view: View) -> str:
+    for limits in DETAIL_LEVELS:
+        outline = view.outline(limits)
+        text = outline_markdown(outline, depth=1 if outline.title_in_text else 2)
         if len(text) <= COMMENT_LIMIT:
             break
     return text
@@ -88,7 +88,7 @@ def _block(block: Block, depth: int) -> Iterator[str]:
         case Table() if block.rows:
             yield _table(block)
         case Trace():
-            yield from _trace(Story(block), depth)
+            yield from _trace(TraceRows(block), depth)
         case Section(title, blocks, _, place):
             yield f"{'#' * min(depth, 6)} {escaped(title)}" + (f" {_code(place)}" if place else "")
             yield from _blocks(blocks, depth + 1)
@@ -109,13 +109,13 @@ def _cell(cell: Cell) -> str:
     return f"**{text}**" if cell.tone is Tone.BAD and text else text
 
 
-def _trace(story: Story, depth: int) -> Iterator[str]:
-    rows = story.rows()
-    if diagram := sequence_diagram(story, rows):
+def _trace(told: TraceRows, depth: int) -> Iterator[str]:
+    rows = told.rows()
+    if diagram := sequence_diagram(told, rows):
         yield f"```mermaid\n{diagram}\n```"
-    yield from map(inline, filter(None, (story.loop_note(), story.verdict())))
-    if story.waits:
-        graph = wait_graph(story.waits)
+    yield from map(inline, filter(None, (told.loop_note(), told.verdict())))
+    if told.waits:
+        graph = wait_graph(told.waits)
         yield from _blocks([Paragraph(graph.title), Bullets(graph.lines())], depth)
     if rows:
-        yield f"<details><summary>The steps as a table</summary>\n\n{_table(story.table(rows))}\n\n</details>"
+        yield f"<details><summary>The steps as a table</summary>\n\n{_table(told.table(rows))}\n\n</details>"

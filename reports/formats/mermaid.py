@@ -12,8 +12,8 @@ LABEL_WIDTH = 36
 PLAIN_MARKS = " ,./()-_="
 
 
-def sequence_diagram(story: TraceRows, rows: Sequence[Row | SkippedSteps]) -> str | None:
-    graph = wait_graph(story.waits)
+def sequence_diagram(told: TraceRows, rows: Sequence[Row | SkippedSteps]) -> str | None:
+    graph = wait_graph(told.waits)
     waits = (graph.cycle or graph.others)[:MOST_WAITS]
     threads = [row.last.thread for row in rows if isinstance(row, Row)]
     threads += [name for wait in waits for name in (wait.waiter, wait.holder)]
@@ -22,32 +22,32 @@ def sequence_diagram(story: TraceRows, rows: Sequence[Row | SkippedSteps]) -> st
     if not ids:
         return None
     lines = [f"participant {id_} as {_label(thread)}" for thread, id_ in ids.items()]
-    lines += _steps(story, rows, ids)
+    lines += _steps(told, rows, ids)
     lines += [f"{ids[wait.waiter]}--x{ids[wait.holder]}: {_label(wait.reason)}" for wait in waits]
     return "\n  ".join(["sequenceDiagram", *lines])
 
 
-def _steps(story: TraceRows, rows: Sequence[Row | SkippedSteps], ids: Mapping[str, str]) -> Iterator[str]:
+def _steps(told: TraceRows, rows: Sequence[Row | SkippedSteps], ids: Mapping[str, str]) -> Iterator[str]:
     everyone = "t0" if len(ids) == 1 else f"t0,t{len(ids) - 1}"
     looping = False
     for row in rows:
         if isinstance(row, SkippedSteps):
             yield f"Note over {everyone}: {_label(row.text)}"
             continue
-        if looping != story.in_loop(row.indices[0]):
+        if looping != told.in_loop(row.indices[0]):
             looping = not looping
             yield "loop for ever" if looping else "end"
-        yield _step(story, row, ids)
-        if story.violation and story.marked in row.indices:
-            yield f"Note over {everyone}: {_label(f'{story.violation.property} is violated')}"
+        yield _step(told, row, ids)
+        if told.violation and told.marked in row.indices:
+            yield f"Note over {everyone}: {_label(f'{told.violation.property} is violated')}"
     if looping:
         yield "end"
 
 
-def _step(story: TraceRows, row: Row, ids: Mapping[str, str]) -> str:
+def _step(told: TraceRows, row: Row, ids: Mapping[str, str]) -> str:
     step = row.last
     text = _label(f"{row.numbers}. {row.text}")
-    if story.shows_count:
+    if told.shows_count:
         text += f"<br/>idle {step.idle}, count {step.count}"
     own, batcher = ids[step.thread], step.batcher and ids.get(step.batcher)
     if batcher and step.action in (Action.SEND, Action.WAKE_BATCHER):

@@ -8,60 +8,57 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import PurePath
-from typing import Any
 from urllib.parse import quote
 
 from stallproof.reports.document.blocks import Trace
-from stallproof.reports.document.trace_rows import Row, Story
+from stallproof.reports.document.cases import Case, Standing
+from stallproof.reports.document.fields import Json
+from stallproof.reports.document.trace_rows import Row, TraceRows
+from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph
 from stallproof.reports.document.words import visible, visible_lines
 from stallproof.reports.formats.json import FORMAT_VERSION, dumps
 from stallproof.reports.formats.text.terminal import blocks_text
-from stallproof.reports.views.cases import Case, Status, suite
-from stallproof.reports.views.kinds import Report
-from stallproof.spec.catalogue.index import ENTRIES
-from stallproof.spec.results.findings import CheckReport
-
-Json = dict[str, Any]
+from stallproof.spec.catalogue.entry import Entry
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 KINDS = {
-    Status.HOLDS: "pass",
-    Status.FAULT: "fail",
-    Status.UNDECIDED: "open",
-    Status.NOT_MODELLED: "notApplicable",
-    Status.REMARK: "informational",
+    Standing.HOLDS: "pass",
+    Standing.FAULT: "fail",
+    Standing.UNDECIDED: "open",
+    Standing.NOT_MODELLED: "notApplicable",
+    Standing.REMARK: "informational",
 }
 
 
-def render(report: Report) -> str:
-    judged = suite(report)
+def render(view: View) -> str:
+    judged = view.suite()
     cases, notes = list(judged.cases), []
-    if isinstance(report, CheckReport):
+    if judged.opens_alerts:
         # Code scanning opens an alert for each result, whatever its kind, so only what needs action is one.
-        cases = [case for case in judged.cases if case.status in (Status.FAULT, Status.UNDECIDED)]
-        notes = [case for case in judged.cases if case.status is Status.NOT_MODELLED]
+        cases = [case for case in judged.cases if case.status in (Standing.FAULT, Standing.UNDECIDED)]
+        notes = [case for case in judged.cases if case.status is Standing.NOT_MODELLED]
     rule_ids = list(dict.fromkeys(case.id for case in cases))
     notifications = [
         *({"level": "warning", "message": _message(warning)} for warning in judged.warnings),
         *({"level": "note", "message": _message(f"Not modelled: {n.name}: {n.message}")} for n in notes),
     ]
     run = {
-        "tool": {"driver": _driver(rule_ids)},
+        "tool": {"driver": _driver([_rule(rule_id, judged.entries.get(rule_id)) for rule_id in rule_ids])},
         "invocations": [
-            {"executionSuccessful": True, "exitCode": report.exit_code, "toolExecutionNotifications": notifications}
+            {"executionSuccessful": True, "exitCode": view.exit_code, "toolExecutionNotifications": notifications}
         ],
         "results": [_result(case, mark) for case, mark in zip(cases, _fingerprints(cases), strict=True)],
-        "properties": {"format_version": FORMAT_VERSION, "command": judged.command, "assumed": visible(judged.assumed)},
+        "properties": {"format_version": FORMAT_VERSION, "command": view.command, "assumed": visible(judged.assumed)},
     }
     return dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]})
 
 
-def _driver(rule_ids: Sequence[str]) -> Json:
+def _driver(rules: list[Json]) -> Json:
     driver: Json = {"name": "stallproof"}
     with suppress(PackageNotFoundError):  # a checkout that is run in place has no version
         driver["version"] = version("stallproof")
-    return driver | {"rules": [_rule(rule_id) for rule_id in rule_ids]}
+    return driver | {"rules": rules}
 
 
 def _message(text: str) -> Json:
@@ -70,8 +67,8 @@ def _message(text: str) -> Json:
     return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", shown) if "](" in shown else shown}
 
 
-def _rule(rule_id: str) -> Json:
-    if (entry := ENTRIES.get(rule_id)) is None:
+def _rule(rule_id: str, entry: Entry | None) -> Json:
+    if entry is None:
         return {"id": rule_id}
     return {
         "id": rule_id,
@@ -92,22 +89,22 @@ def _fingerprints(cases: Sequence[Case]) -> Iterator[str]:
 
 
 def _result(case: Case, fingerprint: str) -> Json:
-    stories = [Story(block) for block in case.evidence if isinstance(block, Trace)]
+    traces = [TraceRows(block) for block in case.evidence if isinstance(block, Trace)]
     parts = [
         case.message,
         blocks_text([block for block in case.evidence if not isinstance(block, Trace)]).rstrip(),
-        *(line for story in stories for line in wait_graph(story.waits).lines()),
-        case.fix and f"{'To settle' if case.status is Status.UNDECIDED else 'Fix'}: {case.fix}",
+        *(line for told in traces for line in wait_graph(told.waits).lines()),
+        case.fix and f"{'To settle' if case.status is Standing.UNDECIDED else 'Fix'}: {case.fix}",
     ]
     result: Json = {
         "ruleId": case.id,
         "kind": KINDS[case.status],
-        "level": case.level.value if case.status is Status.FAULT else "none",
+        "level": case.level.value if case.status is Standing.FAULT else "none",
         "message": _message("\n".join(filter(None, parts))),
         "locations": [_place(case) | {"logicalLocations": _names(case)}],
         "partialFingerprints": {"stallproof/v1": fingerprint},
     }
-    if flows := [steps for story in stories if (steps := list(_flow(story, case)))]:
+    if flows := [steps for told in traces if (steps := list(_flow(told, case)))]:
         result["codeFlows"] = [{"threadFlows": [{"locations": steps}]} for steps in flows]
     if case.suppressed is not None:
         result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": visible(case.suppressed)}]
@@ -133,11 +130,11 @@ def _uri(file: str) -> str:
         return quote(visible(path.as_posix()))
 
 
-def _flow(story: Story, case: Case) -> Iterator[Json]:
-    for row in story.rows():
+def _flow(told: TraceRows, case: Case) -> Iterator[Json]:
+    for row in told.rows():
         text = f"{row.last.thread}: {row.text}" if isinstance(row, Row) else row.text
-        marked = isinstance(row, Row) and story.marked in row.indices
-        if story.shows_count and isinstance(row, Row):
+        marked = isinstance(row, Row) and told.marked in row.indices
+        if told.shows_count and isinstance(row, Row):
             text += f" (idle {row.last.idle}, count {row.last.count})"
         location = _place(case) | {"message": _message(visible(text))}
         yield {"location": location, "importance": "essential" if marked else "important"}

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any
 
 from stallproof.spec.errors import InputError
 from stallproof.spec.triton.allocator import Allocator
-from stallproof.spec.triton.behaviour import parse_patches, parse_release
 
 if TYPE_CHECKING:
     from stallproof.spec.results.findings import CheckReport
@@ -21,15 +19,6 @@ StrPath = str | os.PathLike[str]
 Names = str | Iterable[str]
 
 
-class CheckOptions(TypedDict, total=False):
-    server_args: str | None
-    gpus: int | None
-    triton_version: str | None
-    patches: Names
-    fail_on: str | None
-    settings: StrPath | None
-
-
 def check(
     *paths: StrPath,
     server_args: str | None = None,
@@ -38,55 +27,43 @@ def check(
     patches: Names = (),
     fail_on: str | None = None,
     settings: StrPath | None = None,
+    **other_settings: object,
 ) -> CheckReport:
-    """Checks a deployment as `stallproof check` does, settings file included."""
-    from stallproof.commands.check.run import accepted, examine, settings_for
-    from stallproof.spec.inputs.settings import Settings
-    from stallproof.spec.results.findings import Level
+    """Checks a deployment as `stallproof check` does, settings file included. Any other setting is taken by name."""
+    from stallproof.commands.check.accept import run_check
+    from stallproof.readers.settings.arguments import settings_from_arguments
+    from stallproof.readers.settings.file import load_settings
 
     if not paths:
         raise InputError("name at least one path to check")
-    if fail_on is not None and fail_on not in list(Level):
-        raise InputError(f"unknown level {fail_on!r} for fail_on: choose from {', '.join(Level)}")
-    flags = Settings(
+    flags = settings_from_arguments(
         server_args=server_args,
         gpus=gpus,
         triton_version=triton_version,
-        patches=_names(patches),
-        fail_on=Level(fail_on) if fail_on else None,
+        patches=patches,
+        fail_on=fail_on,
+        **other_settings,
     )
     given = [Path(path) for path in paths]
-    merged = settings_for(given, flags, None if settings is None else Path(settings))
-    return accepted(examine(given, merged), merged)
+    return run_check(given, load_settings(None if settings is None else Path(settings), given).overridden_by(flags))
 
 
-def assert_clean(*paths: StrPath, **options: Unpack[CheckOptions]) -> None:
+def assert_clean(*paths: StrPath, **options: Any) -> None:
     """Raises AssertionError, with the text report, wherever `stallproof check` would exit 1 or 3."""
     __tracebackhide__ = True  # pytest then points at the user's line
+    from stallproof.commands.check.view import CheckView
     from stallproof.reports.formats.text.terminal import plain, report_lines
 
     report = check(*paths, **options)
     if report.exit_code:
-        raise AssertionError("\n" + plain(report_lines(report, width=100)))
+        raise AssertionError("\n" + plain(report_lines(CheckView(report), width=100)))
 
 
 def simulate(file: StrPath, *, patches: Names | None = None, triton_version: str | None = None) -> Run:
     """Runs a scenario file. `patches` and `triton_version` replace the file's own."""
-    from stallproof.checks.harness import simulator
-    from stallproof.readers.scenario import read_scenario
+    from stallproof.commands.simulate.run import run_simulate
 
-    scenario = read_scenario(Path(file))
-    behaviour = scenario.behaviour
-    if patches is not None:
-        behaviour = replace(behaviour, patches=parse_patches(_names(patches)))
-    if triton_version is not None:
-        behaviour = replace(behaviour, release=parse_release(triton_version))
-    try:
-        if behaviour == scenario.behaviour:
-            return simulator.simulate(scenario)
-        return simulator.simulate_as_far_as_it_fits(replace(scenario, behaviour=behaviour))
-    except InputError as error:
-        raise InputError(error.cause, str(file)) from None
+    return run_simulate(Path(file), None if patches is None else _names(patches), triton_version)
 
 
 def verify(

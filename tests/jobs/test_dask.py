@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from stallproof.cli.jobs import open_executor
+from stallproof.commands.common.executors import open_executor
 from stallproof.jobs import cluster as jobs_dask
 from stallproof.spec.errors import InputError
 from tests.jobs import work

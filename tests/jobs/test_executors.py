@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from stallproof.cli.jobs import open_executor
+from stallproof.commands.common.executors import open_executor
 from stallproof.spec.errors import InputError
 from tests.jobs import work
 from tests.jobs.harness import ENVIRONMENT, hung, is_running
@@ -16,7 +16,7 @@ on_workers = pytest.mark.parametrize("where", ["processes", "dask"], indirect=Tr
 
 CAMPAIGN = """
 import pathlib, signal, sys
-from stallproof.cli.jobs import open_executor
+from stallproof.commands.common.executors import open_executor
 from tests.jobs import work
 signal.signal(signal.SIGINT, signal.default_int_handler)
 folder = pathlib.Path(sys.argv[1])
@@ -115,7 +115,7 @@ def test_jobs_and_scheduler_exclude_each_other():
 def test_the_default_imports_nothing_heavy():
     code = """
 import sys
-from stallproof.cli.jobs import open_executor
+from stallproof.commands.common.executors import open_executor
 with open_executor(1, None) as executor:
     list(executor.map(abs, [1], "one"))
 print(sorted({"distributed", "rich.progress", "stallproof.jobs.process"} & set(sys.modules)))

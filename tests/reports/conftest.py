@@ -1,6 +1,6 @@
 import pytest
 
-from stallproof.cli.emit import emit
+from tests.reports.showing import emit
 
 
 @pytest.fixture

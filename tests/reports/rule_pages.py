@@ -1,8 +1,8 @@
 """Writes docs/rules from the catalogue: `python -m tests.reports.rule_pages`."""
 
+from stallproof.commands.catalogue import ENTRIES, FAMILIES
+from stallproof.commands.explain.view import entry_outline
 from stallproof.reports.formats.markdown import inline, outline_markdown
-from stallproof.reports.views.explain import entry_outline
-from stallproof.spec.catalogue.index import ENTRIES, FAMILIES
 from tests.support import ROOT
 
 FOLDER = ROOT / "docs" / "rules"

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from stallproof.cli.emit import emit
 from stallproof.reports.files import write_atomically
 from stallproof.spec.errors import InputError
 from tests.reports import records
+from tests.reports.showing import emit
 from tests.support import DATA, cli_json
 
 HANG = DATA / "recordings" / "hang-call-cycle.json"

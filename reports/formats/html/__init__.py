@@ -1,1 +1,5 @@
 """One self-contained page for each kind of report."""
+
+from stallproof.reports.formats.html.page import render
+
+__all__ = ["render"]

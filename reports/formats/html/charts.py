@@ -34,7 +34,7 @@ class Measure:
 
 
 @dataclass(frozen=True)
-class Series:
+class PlottedLine:
     label: str
     style: str
     path: str
@@ -42,7 +42,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Panel:
-    series: Sequence[Series]
+    series: Sequence[PlottedLine]
     lowest: float
     highest: float
 
@@ -116,5 +116,5 @@ def _panel(times: Sequence[float], lines: Sequence[tuple[str, str, Sequence[floa
                     for at, value in points
                 )
                 strokes.append("M" + " L".join(f"{x:.2f},{100 - 100 * y:.2f}" for x, y in xs) + " h0.01")
-        series.append(Series(label if strokes else f"{label}: no value at any time", style, " ".join(strokes)))
+        series.append(PlottedLine(label if strokes else f"{label}: no value at any time", style, " ".join(strokes)))
     return Panel(series, lowest, highest)

@@ -8,22 +8,21 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from stallproof.reports.document.blocks import Outline, Room
+from stallproof.reports.document.blocks import DetailLimits, Outline
 from stallproof.reports.document.step_words import step_text
-from stallproof.reports.document.trace_rows import Story, staged_text
+from stallproof.reports.document.trace_rows import TraceRows, staged_text
+from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph, wait_text
 from stallproof.reports.document.words import code_spans, counted, figure, moment, sentence, visible, visible_lines
 from stallproof.reports.formats.html import charts, graphs, timeline
-from stallproof.reports.views.kinds import Report
-from stallproof.reports.views.outline import outline
-from stallproof.spec.catalogue.index import ENTRIES
+from stallproof.spec.properties import PROPERTIES
 
 PACKAGE = "stallproof.reports.formats.html"
-ROOM = Room(full=100_000, brief=100_000, rows=500, traces=50, roomy=True)
+FULL_DETAIL = DetailLimits(whole=100_000, brief=100_000, rows=500, traces=50, extras=True)
 
 
-def render(report: Report) -> str:
-    return outline_page(outline(report, ROOM))
+def render(view: View) -> str:
+    return outline_page(view.outline(FULL_DETAIL))
 
 
 def outline_page(told: Outline) -> str:
@@ -71,6 +70,6 @@ def _environment() -> Environment:
         wait_text=wait_text,
     )
     environment.globals.update(
-        Story=Story, wait_graph=wait_graph, charts=charts, graphs=graphs, layout=timeline, entries=ENTRIES
+        TraceRows=TraceRows, wait_graph=wait_graph, charts=charts, graphs=graphs, layout=timeline, properties=PROPERTIES
     )
     return environment

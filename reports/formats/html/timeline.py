@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 
-from stallproof.reports.document.trace_rows import Story
+from stallproof.reports.document.trace_rows import TraceRows
 from stallproof.spec.inputs.scenario import CLIENT, Action
 from stallproof.spec.results.run import TraceStep
 
@@ -51,7 +51,7 @@ class Bar:
 
 
 @dataclass(frozen=True)
-class Level:
+class CountPoint:
     """The count and the idle instances at one column."""
 
     x: int
@@ -69,7 +69,7 @@ class Timeline:
     bars: Sequence[Bar]
     stagings: Sequence[Bar]
     model: str  # whose count is plotted
-    levels: Sequence[Level]
+    levels: Sequence[CountPoint]
     left_out: int
     pitch: int  # the width of a column
 
@@ -86,28 +86,28 @@ class Timeline:
         return self.lanes_height + (PLOT if self.levels else 0)
 
 
-def timeline(story: Story) -> Timeline:
-    trace = story.run.trace
-    indices = _chosen(story)
-    waiting = [name for wait in story.waits[:MOST_COLUMNS] for name in (wait.waiter, wait.holder)]
+def timeline(told: TraceRows) -> Timeline:
+    trace = told.run.trace
+    indices = _chosen(told)
+    waiting = [name for wait in told.waits[:MOST_COLUMNS] for name in (wait.waiter, wait.holder)]
     staged = [name for index in indices for name in trace[index].staged[:FEW_LANES]]
     threads = {*(trace[index].thread for index in indices), *waiting, *staged}
-    models = story.run.scenario.system.models
+    models = told.run.scenario.system.models
     idle = {f"{name}/{n}" for name in {trace[i].model for i in indices} for n in range(len(models[name].instances))}
     lanes = in_lane_order(threads | idle if len(threads | idle) <= FEW_LANES else threads)
     middles = {thread: LANE * (number + 1) + LANE // 2 for number, thread in enumerate(lanes)}
     pitch = WIDE_COLUMN if len(indices) <= MOST_WIDE_COLUMNS else NARROW_COLUMN
     columns = [
-        Column(i, trace[i], pitch * n + pitch // 2, middles[trace[i].thread], i == story.marked, story.in_loop(i))
+        Column(i, trace[i], pitch * n + pitch // 2, middles[trace[i].thread], i == told.marked, told.in_loop(i))
         for n, i in enumerate(indices)
     ]
-    model = trace[story.marked or 0].model if trace else ""
+    model = trace[told.marked or 0].model if trace else ""
     config = models.get(model)
-    plotted = story.shows_count or (story.violation is None and config is not None and config.batching is not None)
+    plotted = told.shows_count or (told.violation is None and config is not None and config.batching is not None)
     levels = _levels(trace, columns, model, LANE * (len(lanes) + 1)) if plotted and columns else []
-    bars = list(_executions(story, columns, middles, pitch * len(columns)))
+    bars = list(_executions(told, columns, middles, pitch * len(columns)))
     waits = list(_stagings(columns, middles, pitch))
-    return Timeline(lanes, columns, bars, waits, model, levels, story.run.steps - len(columns), pitch)
+    return Timeline(lanes, columns, bars, waits, model, levels, told.run.steps - len(columns), pitch)
 
 
 def in_lane_order(threads: Iterable[str]) -> list[str]:
@@ -120,24 +120,24 @@ def in_lane_order(threads: Iterable[str]) -> list[str]:
     return sorted(set(threads), key=key)
 
 
-def _chosen(story: Story) -> list[int]:
+def _chosen(told: TraceRows) -> list[int]:
     """Routine steps are left out only where there are many. Of a long trace, the part about the violation is kept."""
-    if len(story.run.trace) <= FEW_STEPS:
-        return list(range(len(story.run.trace)))
-    indices = story.telling()
-    focus = 0 if story.marked is None else indices.index(story.marked)
+    if len(told.run.trace) <= FEW_STEPS:
+        return list(range(len(told.run.trace)))
+    indices = told.telling()
+    focus = 0 if told.marked is None else indices.index(told.marked)
     start = max(0, min(focus - MOST_COLUMNS * 3 // 4, len(indices) - MOST_COLUMNS))
     return indices[start : start + MOST_COLUMNS]
 
 
-def _executions(story: Story, columns: Sequence[Column], middles: dict[str, int], width: int) -> Iterator[Bar]:
+def _executions(told: TraceRows, columns: Sequence[Column], middles: dict[str, int], width: int) -> Iterator[Bar]:
     """A bar from each step that takes a payload to the step that finishes it."""
     if not columns:
         return
     x_of = {column.index: column.x for column in columns}
     began: dict[str, int] = {}
     x = 0
-    for index, step in enumerate(story.run.trace[: columns[-1].index + 1]):
+    for index, step in enumerate(told.run.trace[: columns[-1].index + 1]):
         x = x_of.get(index, x)
         if step.thread not in middles:
             continue
@@ -146,7 +146,7 @@ def _executions(story: Story, columns: Sequence[Column], middles: dict[str, int]
         elif step.action is Action.FINISH:
             start = began.pop(step.thread, 0)
             yield Bar(start, middles[step.thread], x - start)
-    stuck = {wait.waiter for wait in story.waits}
+    stuck = {wait.waiter for wait in told.waits}
     for thread, start in began.items():
         yield Bar(start, middles[thread], width - start, stuck=thread in stuck)
 
@@ -160,7 +160,7 @@ def _stagings(columns: Sequence[Column], middles: dict[str, int], pitch: int) ->
                 yield Bar(xs[0], middle, len(xs) * pitch)
 
 
-def _levels(trace: Sequence[TraceStep], columns: Sequence[Column], model: str, top: int) -> list[Level]:
+def _levels(trace: Sequence[TraceStep], columns: Sequence[Column], model: str, top: int) -> list[CountPoint]:
     """A step of another model leaves this model's figures as they were."""
     latest = next(step for step in trace if step.model == model)
     wanted, values = {column.index for column in columns}, []
@@ -176,6 +176,6 @@ def _levels(trace: Sequence[TraceStep], columns: Sequence[Column], model: str, t
         return round(top + PLOT_MARGIN + (PLOT - 2 * PLOT_MARGIN) * (highest - value) / (highest - lowest), 1)
 
     return [
-        Level(columns[n].x, idle, count, y_of(idle), y_of(count), n == 0 or values[n - 1] != (idle, count))
+        CountPoint(columns[n].x, idle, count, y_of(idle), y_of(count), n == 0 or values[n - 1] != (idle, count))
         for n, (idle, count) in enumerate(values)
     ]

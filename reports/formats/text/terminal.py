@@ -9,9 +9,9 @@ from stallproof.reports.document.blocks import (
     Block,
     Bullets,
     Code,
+    DetailLimits,
     Outline,
     Paragraph,
-    Room,
     Section,
     Table,
     Tone,
@@ -19,33 +19,31 @@ from stallproof.reports.document.blocks import (
 )
 from stallproof.reports.document.step_words import short_names
 from stallproof.reports.document.trace_rows import LOOP, MARK, TraceRows
+from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph
 from stallproof.reports.document.words import visible
 from stallproof.reports.formats.text.layout import STYLES, Line, table_lines, wrapped
-from stallproof.reports.views.kinds import Report
-from stallproof.reports.views.outline import outline
-from stallproof.spec.results.findings import CheckReport
 
 TWO_SCREENS = 96
 TALLEST_TRACE = 22
-ROOMS = (
-    Room(12, 10, 30, traces=3),
-    Room(12, 10, 30, traces=1),
-    Room(12, 10, 30),
-    Room(6, 5, 30),
-    Room(4, 3, 30),
-    Room(2, 2, 30),
-    Room(1, 1, 30),
+DETAIL_LEVELS = (
+    DetailLimits(12, 10, 30, traces=3),
+    DetailLimits(12, 10, 30, traces=1),
+    DetailLimits(12, 10, 30),
+    DetailLimits(6, 5, 30),
+    DetailLimits(4, 3, 30),
+    DetailLimits(2, 2, 30),
+    DetailLimits(1, 1, 30),
 )
 INDENT = "  "
 NEXT = "Next: "
 PASSAGE_WIDTH = 100
 
 
-def report_lines(report: Report, width: int, more_steps: Sequence[str] = ()) -> list[Line]:
-    """A `check` report is told ever more briefly, until it fits two screens."""
-    for room in ROOMS if isinstance(report, CheckReport) else ROOMS[:1]:
-        told = outline(report, room)
+def report_lines(view: View, width: int, more_steps: Sequence[str] = ()) -> list[Line]:
+    """A view that asks for it is told ever more briefly, until it fits two screens."""
+    for limits in DETAIL_LEVELS if view.fits_two_screens else DETAIL_LEVELS[:1]:
+        told = view.outline(limits)
         lines = outline_lines(replace(told, next_steps=[*told.next_steps, *more_steps]), width)
         if len(lines) <= TWO_SCREENS:
             break
@@ -54,7 +52,7 @@ def report_lines(report: Report, width: int, more_steps: Sequence[str] = ()) -> 
 
 def outline_lines(told: Outline, width: int) -> list[Line]:
     lines: list[Line] = []
-    for block in told.blocks:
+    for block in [Section(told.title, told.blocks)] if told.title_in_text else told.blocks:
         if isinstance(block, Section) and lines:
             lines.append([])
         lines += _block(block, width)
@@ -109,17 +107,17 @@ def _section(section: Section, width: int) -> Iterator[Line]:
         yield from ([(INDENT, ""), *line] for line in _block(block, width - len(INDENT)))
 
 
-def _trace(story: TraceRows, width: int) -> Iterator[Line]:
-    spell = short_names(story.run.scenario.system.models, width // 4)
+def _trace(told: TraceRows, width: int) -> Iterator[Line]:
+    spell = short_names(told.run.scenario.system.models, width // 4)
     for most in (20, 14, 12, 10, 8):
-        lines = list(table_lines(story.table(story.rows(most, spell), spell), width))
+        lines = list(table_lines(told.table(told.rows(most, spell), spell), width))
         if len(lines) <= TALLEST_TRACE:
             break
     yield from lines
-    if note := story.loop_note():
+    if note := told.loop_note():
         yield from _hanging(f"{LOOP} ", note, width, Tone.WARN, INDENT)
-    if verdict := story.verdict():
+    if verdict := told.verdict():
         yield from _hanging(f"{MARK} ", verdict, width, Tone.BAD, INDENT)
-    if story.waits:
-        graph = wait_graph(story.waits)
+    if told.waits:
+        graph = wait_graph(told.waits)
         yield from _section(Section(graph.title, [Bullets(graph.lines())]), width)

@@ -1,1 +1,1 @@
-"""The command line: one module a command."""
+"""The entry point of the command line. Each command is a folder in `commands`."""

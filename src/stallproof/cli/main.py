@@ -3,24 +3,24 @@
 import gc
 import importlib
 import sys
+from pathlib import Path
 
 import click
 
+from stallproof import commands
 from stallproof.spec.errors import InputError
-
-COMMANDS = ("check", "verify", "simulate", "replay", "audit", "explain")
 
 
 class LazyCommands(click.Group):
     """Imports only the command that runs, so that none pays for another's libraries."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return sorted(file.parent.name for folder in commands.__path__ for file in Path(folder).glob("*/cli.py"))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = getattr(importlib.import_module(f"stallproof.cli.{cmd_name}"), cmd_name)
+        command: click.Command = getattr(importlib.import_module(f"{commands.__name__}.{cmd_name}.cli"), cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> object:

@@ -1,11 +1,14 @@
 """Reads users' files, within the limits."""
 
 import json
+import logging
 import os
 import stat
 from pathlib import Path
 
 from stallproof.spec.errors import MAX_FILE_BYTES, MAX_NESTING, InputError, LimitError
+
+log = logging.getLogger(__name__)
 
 
 def absolute(path: Path) -> Path:
@@ -20,6 +23,7 @@ def shown(path: Path) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
+    log.info("reading %s", path)
     try:
         mode = path.stat().st_mode
         if not stat.S_ISREG(mode):

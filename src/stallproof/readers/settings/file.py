@@ -4,22 +4,22 @@ import glob
 import os
 import re
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from stallproof.readers.files import absolute, decode, read_bytes, shown
 from stallproof.readers.server_args import parse_server_args
 from stallproof.readers.settings.toml_table import TomlFile, TomlTable
 from stallproof.spec.errors import InputError
-from stallproof.spec.inputs.settings import REPORT_FORMATS, DeclaredCalls, Settings, Suppression
-from stallproof.spec.results.findings import Level
-from stallproof.spec.triton.behaviour import parse_patches, parse_release
+from stallproof.spec.inputs.setting import Setting, Topic, ValueKind
+from stallproof.spec.inputs.settings import DECLARED, DeclaredCalls, Settings, Suppression
 
 FORMAT_VERSION = 1
-_VERDICT_FLAGS = ("server_args", "gpus", "triton_version", "rendered", "exclude", "patches", "fail_on", "baseline")
-_FLAGS = (*_VERDICT_FLAGS, "format", "output", "save", "jobs")
-_KEYS = ("format_version", *_FLAGS, "set", "models", "suppress")
+_FLAGS = {each.key: each for each in DECLARED.values() if each.kind is not ValueKind.PLACEHOLDERS}
+_VERDICT_FLAGS = [key for key, each in _FLAGS.items() if each.topic in (Topic.DEPLOYMENT, Topic.VERDICT)]
+_KEYS = ("format_version", *(each.key for each in DECLARED.values()), "models", "suppress")
 _OUR_SECTION = re.compile(r"^\s*(\[+\s*)?(tool\s*\.\s*)?[\"']?stallproof[\"']?\s*[\].=]", re.MULTILINE)
 
 
@@ -83,43 +83,54 @@ def _read(path: Path) -> Settings:
         table.fail("scheduler", "a file in a repository may not choose where work is sent: pass --scheduler instead")
     table.allow(_KEYS)
 
-    fail_on, baseline = table.choice("fail_on", [level.value for level in Level]), table.text("baseline")
-    settings = Settings(
+    written = {name: each for name, each in DECLARED.items() if table.get(each.key) is not None}
+    return Settings(
         file=shown(path),
-        server_args=_server_args(table),
-        gpus=table.number("gpus", 0, 1024),
-        triton_version=table.scalar_text("triton_version"),
-        values=_values(table.table("set")),
-        rendered=table.flag("rendered") or False,
-        exclude=tuple(_anchored(pattern, folder) for pattern in table.texts("exclude") or ()),
-        patches=table.texts("patches") or (),
-        fail_on=Level(fail_on) if fail_on else None,
-        baseline=str(absolute(folder / baseline)) if baseline else None,
         calls=tuple(_declared(table.table("models"), name) for name in table.table("models").content),
         suppressions=tuple(_suppression(entry, folder) for entry in table.tables("suppress")),
-        report_format=table.choice("format", REPORT_FORMATS),
-        output=_written_path(table, "output", folder),
-        save=_written_path(table, "save", folder),
-        jobs=table.number("jobs", 1, 1024),
+        **{name: _checked(table, each, _value(table, each, folder)) for name, each in written.items()},
     )
-    _try(table, "server_args", lambda: parse_server_args(settings.server_args or ""))
-    _try(table, "triton_version", lambda: settings.triton_version is None or parse_release(settings.triton_version))
-    _try(table, "patches", lambda: parse_patches(settings.patches))
-    return settings
 
 
-def _try(table: TomlTable, key: str, read: Callable[[], object]) -> None:
-    """Reads a value as its flag would be read, so that an error in it gets its line."""
+def _value(table: TomlTable, setting: Setting, folder: Path) -> object:
+    key = setting.key
+    match setting.kind:
+        case ValueKind.TEXT:
+            return table.scalar_text(key)
+        case ValueKind.SHELL_WORDS:
+            return _shell_words(table, key)
+        case ValueKind.WHOLE:
+            return table.number(key, *setting.limits)
+        case ValueKind.SWITCH:
+            return table.flag(key)
+        case ValueKind.CHOICE:
+            return table.text(key)
+        case ValueKind.NAMES:
+            return table.texts(key)
+        case ValueKind.GLOBS:
+            return tuple(_anchored(pattern, folder) for pattern in table.texts(key) or ())
+        case ValueKind.PLACEHOLDERS:
+            return _values(table.table(key))
+        case ValueKind.PATH:
+            return str(absolute(folder / (table.text(key) or "")))
+        case ValueKind.WRITTEN_PATH:
+            return _written_path(table, key, folder)
+
+
+def _checked(table: TomlTable, setting: Setting, value: Any) -> Any:
+    """Checks a value as its flag would be checked, so that an error in it gets its line."""
     try:
-        read()
+        if setting is DECLARED["server_args"]:
+            parse_server_args(value)  # a reader's job, which the declaration cannot reach
+        return setting.checked(value, setting.key)
     except InputError as error:
-        table.fail(key, error.cause)
+        table.fail(setting.key, error.cause)
 
 
-def _server_args(table: TomlTable) -> str | None:
-    if isinstance(table.get("server_args"), list):
-        return shlex.join(table.texts("server_args") or ())
-    return "" if table.get("server_args") == "" else table.text("server_args")
+def _shell_words(table: TomlTable, key: str) -> str | None:
+    if isinstance(table.get(key), list):
+        return shlex.join(table.texts(key) or ())
+    return "" if table.get(key) == "" else table.text(key)
 
 
 def _anchored(pattern: str, folder: Path) -> str:

@@ -1,7 +1,6 @@
 """Reads TOML strictly: each value is asked for by its type, and each error names its line."""
 
 import datetime
-import difflib
 import re
 import tomllib
 from collections.abc import Collection, Iterator
@@ -12,6 +11,7 @@ from typing import Any, NoReturn
 
 from stallproof.readers.files import decode, read_bytes, shown
 from stallproof.spec.errors import InputError
+from stallproof.spec.inputs.setting import suggestion
 
 KeyPath = tuple[str | int, ...]
 
@@ -104,11 +104,6 @@ def _hint(cause: str, line: str) -> str:
     return ""
 
 
-def suggestion(word: str, choices: Collection[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
-
-
 class TomlTable:
     """The `_` in a key's name may be written `-`, as is the custom in pyproject.toml."""
 
@@ -154,12 +149,6 @@ class TomlTable:
         value = self._typed(key, (str, int, Decimal, bool), "text, a number, true or false")
         return None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
-    def choice(self, key: str, choices: Collection[str]) -> str | None:
-        value = self.text(key)
-        if value is not None and value not in choices:
-            self.fail(key, f"{key} cannot be {value!r}: {suggestion(value, choices)}")
-        return value
-
     def texts(self, key: str) -> tuple[str, ...] | None:
         wanted = 'a list of texts, such as ["a", "b"]'
         values = self._typed(key, (list,), wanted)
@@ -172,7 +161,7 @@ class TomlTable:
         return value
 
     def number(self, key: str, least: int, most: int) -> int | None:
-        wanted = f"a whole number from {least} to {most}, without quotes"
+        wanted = f"a whole number from {least:,} to {most:,}, without quotes"
         value: int | None = self._typed(key, (int,), wanted)
         if value is not None and not least <= value <= most:
             self.fail(key, f"{key} must be {wanted}")

@@ -1,1 +1,0 @@
-"""Turns each command's result into a document."""

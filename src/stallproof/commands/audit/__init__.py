@@ -1,0 +1,1 @@
+"""`stallproof audit`: decides the claims of the upstream reports."""

@@ -1,0 +1,1 @@
+"""What several commands share: their options, where their jobs run, and where their report goes."""

@@ -1,0 +1,1 @@
+"""`stallproof explain`: explains a rule or a property."""

@@ -1,0 +1,1 @@
+"""`stallproof replay`: runs a scenario on a real Triton."""

@@ -1,0 +1,1 @@
+"""`stallproof simulate`: runs a scenario on the reference scheduler."""

@@ -1,0 +1,164 @@
+"""What `simulate` says."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from itertools import islice
+from math import ceil
+
+from stallproof.reports.document.blocks import (
+    Block,
+    Cell,
+    Code,
+    DetailLimits,
+    Figure,
+    Outline,
+    Paragraph,
+    Section,
+    Tone,
+    Trace,
+    table,
+)
+from stallproof.reports.document.cases import Case, Standing, Suite
+from stallproof.reports.document.fields import Json, observed_fields, sample_value
+from stallproof.reports.document.trace_rows import HANG
+from stallproof.reports.document.view import View
+from stallproof.reports.document.words import counted, figure, listed, moment, sentence, visible
+from stallproof.spec.inputs.scenario import Observation, Outcome, Scenario
+from stallproof.spec.results.run import Run, Violation
+
+OUTCOME_TONES = {
+    Outcome.OK: Tone.PLAIN,
+    Outcome.TIMEOUT: Tone.WARN,
+    Outcome.QUEUE_FULL: Tone.WARN,
+    Outcome.PENDING: Tone.BAD,
+}
+
+
+@dataclass(frozen=True)
+class SimulateView(View):
+    report: Run
+
+    command = "simulate"
+
+    @property
+    def exit_code(self) -> int:
+        return self.report.exit_code
+
+    def outline(self, limits: DetailLimits) -> Outline:
+        run = self.report
+        blocks = [*opening(run.scenario), *violation_sections(run)]
+        if run.query is not None:
+            blocks.append(_readings(run, limits))
+        blocks.append(_requests(run, limits))
+        if limits.extras and run.trace and not run.violations:
+            blocks.append(Section("Steps", [Trace(run)]))
+        violated = list(dict.fromkeys(violation.property for violation in _hang_first(run)))
+        if violated:
+            result = Paragraph(f"This run violates {listed(violated)}.", tone=Tone.BAD)
+            steps = [f"`stallproof explain {violated[0]}` gives the cause and the cure."]
+            steps += [] if run.scenario.behaviour.patches else ["--patch all runs the same file on a patched Triton."]
+        else:
+            result = Paragraph("No property is violated in this run.", tone=Tone.GOOD)
+            steps = ["`stallproof replay FILE` runs the same file on a real Triton."]
+        return Outline("stallproof simulate", blocks, result, steps)
+
+    def fields(self) -> Json:
+        run = self.report
+        fields: Json = {
+            "violations": list(dict.fromkeys(violation.property for violation in run.violations)),
+            "waits": [asdict(wait) for wait in run.waits],
+            "observed": observed_fields(run.observed),
+        }
+        if run.query is not None:
+            fields["query"] = run.query
+            fields["readings"] = [
+                asdict(reading)
+                | {"reported": sample_value(reading.reported), "true_wait_us": sample_value(reading.true_wait_us)}
+                for reading in run.readings
+            ]
+        return fields
+
+    def suite(self) -> Suite:
+        from stallproof.commands.catalogue import ENTRIES
+
+        return Suite(scenario_assumed_text(self.report.scenario), tuple(_cases(self.report)), entries=ENTRIES)
+
+
+def scenario_assumed_text(scenario: Scenario) -> str:
+    behaviour, args = scenario.behaviour, scenario.system.server.args
+    patches = f"with {listed(behaviour.patch_names)}" if behaviour.patches else "as released"
+    flags = f"server flags {' '.join(args)}" if args else "rate limiter off"
+    return f"Triton {behaviour.release} {patches}; {flags}; watched for {figure(scenario.until_ms)} ms."
+
+
+def opening(scenario: Scenario) -> Iterator[Block]:
+    yield Paragraph(scenario_assumed_text(scenario), "Assumed")
+    if scenario.about:
+        yield Paragraph(scenario.about, "Scenario")
+
+
+def _hang_first(run: Run) -> list[Violation]:
+    return sorted(run.violations, key=lambda violation: violation.property != HANG)
+
+
+def violation_sections(run: Run) -> Iterator[Block]:
+    """A hang explains the most, so its trace is the one told."""
+    for position, violation in enumerate(_hang_first(run)):
+        said = Paragraph(f"At {moment(violation.at_ms)} ms: {violation.message}")
+        yield Section(
+            f"violated[{violation.property}]", [said if position else Trace(run, violation.property)], Tone.BAD
+        )
+
+
+def outcome_tally(observed: Mapping[str, Observation]) -> str:
+    outcomes = Counter(seen.outcome for seen in observed.values())
+    parts = ", ".join(f"{outcomes[outcome]:,} {outcome}" for outcome in Outcome if outcomes[outcome])
+    return counted(len(observed), "request") + (f": {parts}" if parts else "")
+
+
+def _requests(run: Run, limits: DetailLimits) -> Section:
+    requests = sorted(run.scenario.requests, key=lambda request: request.at_ms)
+    if len(requests) > limits.rows:
+        most = limits.rows if limits.extras else limits.rows // 3
+        failed = (request for request in requests if run.observed[request.id].outcome is not Outcome.OK)
+        chosen = {request.id: request for request in (*islice(failed, most), *requests[:most])}
+        requests = sorted(islice(chosen.values(), most), key=lambda request: request.at_ms)
+    rows: list[list[Cell | str]] = []
+    for request in requests:
+        seen = run.observed[request.id]
+        outcome = Cell(seen.outcome, OUTCOME_TONES[seen.outcome])
+        timing = (moment(seen.start_ms), moment(seen.end_ms), figure(seen.batch_size))
+        rows.append([request.id, request.model, figure(request.at_ms), outcome, *timing])
+    headers = ("request", "model", "sent ms", "outcome", "start ms", "end ms", "batch size")
+    blocks: list[Block] = [Figure(run), table(headers, rows, (2, 4, 5, 6))]
+    return Section(outcome_tally(run.observed), [*blocks, *left_out(len(run.observed) - len(rows))])
+
+
+def left_out(count: int) -> Iterator[Block]:
+    if count > 0:
+        yield Paragraph(f"{count:,} more are left out; --format json has all.", tone=Tone.QUIET)
+
+
+def _readings(run: Run, limits: DetailLimits) -> Section:
+    shown = run.readings[:: ceil(len(run.readings) / limits.rows) or 1]
+    rows = [
+        (
+            figure(r.at_ms / 1000),
+            "no sample" if r.reported is None else figure(r.reported),
+            figure(r.true_wait_us),
+            str(r.pending),
+        )
+        for r in shown
+    ]
+    headers = ("at s", "query reads", "true wait (us)", "pending")
+    blocks: list[Block] = [Code(run.query or ""), Figure(run.readings), table(headers, rows, range(4))]
+    return Section("What the query would have read", [*blocks, *left_out(len(run.readings) - len(rows))])
+
+
+def _cases(run: Run) -> Iterator[Case]:
+    if not run.violations:
+        yield Case("simulate", "no property is violated", Standing.HOLDS, sentence(outcome_tally(run.observed)))
+    for found in run.violations:
+        evidence = (Trace(run, found.property),)
+        yield Case(found.property, "this run", Standing.FAULT, visible(found.message), fails=True, evidence=evidence)
