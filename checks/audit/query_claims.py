@@ -3,14 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from stallproof.checks.queries.counterexamples import Exhibit
-from stallproof.checks.queries.diagnosis import Symptom, Use, diagnose
+from stallproof.checks.queries.expand.prepared import QueryUse
+from stallproof.checks.queries.findings.counterexamples import CounterexampleWriter
+from stallproof.checks.queries.one_query import misreadings_of
 from stallproof.checks.queries.promql.parsing import parse
+from stallproof.checks.queries.rules import counter_reset, denominator_offset, ensemble_dilution, idle_model_dilution
+from stallproof.checks.queries.trials.runner import TrialRunner
 from stallproof.checks.queries.trials.timing import Timing
 from stallproof.checks.queries.trials.traffic import Stream, Traffic
-from stallproof.checks.queries.trials.trial import Bench
-from stallproof.checks.queries.trials.truth import Judge, close
-from stallproof.spec.catalogue.query_rules import QueryRule
+from stallproof.checks.queries.trials.truth import close
+from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.monitoring import QUEUE_TIME, SUCCESSES, Consumer
 from stallproof.spec.results.query_counterexample import QueryCounterexample
 from stallproof.spec.results.verdicts import Evidence, Ruling
@@ -20,7 +22,7 @@ CHART = f"avg by (pod) (delta({_WAITED}) / (1 + delta({_SERVED})))"
 POOLED = f"sum by (pod) (increase({_WAITED})) / clamp_min(sum by (pod) (increase({_SERVED})), 1)"
 WORST_MODEL = f"max by (pod) (increase({_WAITED}) / clamp_min(increase({_SERVED}), 1))"
 
-_USE = Use(Consumer.ADAPTER, scrape=15_000, group_label="pod", ensembles=("ensemble",))
+_USE = QueryUse(Consumer.ADAPTER, scrape=15_000, group_label="pod", ensembles=("ensemble",))
 _ASSUMED = ("a scrape every 15 s", "counters older than the 30 s window")
 _ONE_MODEL = Traffic(count=50, wait_us=1000)  # the report's input: 100 requests in 30 s
 
@@ -30,24 +32,19 @@ def _with_idle(models: int, traffic: Traffic) -> Traffic:
     return replace(traffic, streams=(*traffic.streams, *idle))
 
 
-def _bench(query: str) -> Bench:
+def _runner(query: str) -> TrialRunner:
     expr = parse(query)
-    return Bench(expr, Timing.of(expr, _USE.scrape))
+    return TrialRunner(expr, Timing.of(expr, _USE.scrape))
 
 
 def _read(query: str, traffic: Traffic) -> float:
-    values = list(_bench(query).run(traffic).result.values())
+    values = list(_runner(query).run(traffic).result.values())
     return values[0] if len(values) == 1 else float("nan")
 
 
-def _symptom(query: str, rule: QueryRule) -> Symptom | None:
-    diagnosis = diagnose(parse(query), _USE)
-    return next((s for s in diagnosis.symptoms if s.rule is rule), None) if diagnosis else None
-
-
-def _shown(query: str, rule: QueryRule) -> QueryCounterexample | None:
-    symptom = _symptom(query, rule)
-    return Exhibit(query, _USE, Judge(1, _USE.group_label), None).counterexample(symptom) if symptom else None
+def _shown(query: str, rule: Entry) -> QueryCounterexample | None:
+    misreading = (misreadings_of(parse(query), _USE) or {}).get(rule.id)
+    return CounterexampleWriter(misreading, query, _USE).counterexample() if misreading else None
 
 
 def _evidence(holds: bool, summary: str, shown: QueryCounterexample | None = None) -> Evidence:
@@ -61,7 +58,7 @@ def idle_models_dilute(query: str = CHART, traffic: Traffic = _ONE_MODEL) -> Evi
         f"and {two:.2f} with two."
     )
     return _evidence(
-        (round(one, 2), round(two, 2)) == (495.05, 330.03), summary, _shown(query, QueryRule.IDLE_MODEL_DILUTION)
+        (round(one, 2), round(two, 2)) == (495.05, 330.03), summary, _shown(query, idle_model_dilution.ENTRY)
     )
 
 
@@ -70,7 +67,7 @@ def offset_two_thirds(query: str = CHART) -> Evidence:
     value = _read(query, traffic)
     share = value / traffic.wait_us
     summary = f"Evaluated on two requests: a true {traffic.wait_us:g} us reads {value:.2f}, or {share:.4f} of it."
-    return _evidence(close(share, 2 / 3, 1e-6), summary, _shown(query, QueryRule.DENOMINATOR_OFFSET))
+    return _evidence(close(share, 2 / 3, 1e-6), summary, _shown(query, denominator_offset.ENTRY))
 
 
 def fixes_read_true_wait(queries: Sequence[str] = (POOLED, WORST_MODEL)) -> Evidence:
@@ -81,7 +78,7 @@ def fixes_read_true_wait(queries: Sequence[str] = (POOLED, WORST_MODEL)) -> Evid
 
 
 def delta_breaks_on_restart(query: str = CHART) -> Evidence:
-    shown = _shown(query, QueryRule.COUNTER_RESET)
+    shown = _shown(query, counter_reset.ENTRY)
     if shown is None:
         return _evidence(False, "Sampled: the query was right across each generated restart.")
     summary = f"Evaluated across a restart, after shorter waits long ago: {_misreading(shown)}."
@@ -89,7 +86,7 @@ def delta_breaks_on_restart(query: str = CHART) -> Evidence:
 
 
 def pooled_exact_with_ensembles(query: str = POOLED) -> Evidence:
-    shown = _shown(query, QueryRule.ENSEMBLE_DILUTION)
+    shown = _shown(query, ensemble_dilution.ENTRY)
     if shown is None:
         return _evidence(True, "Sampled: the query was right on a pod with an ensemble of one step.")
     return _evidence(False, f"Evaluated on a pod with an ensemble of one step: {_misreading(shown)}.", shown)

@@ -1,128 +1,115 @@
 """Goes through a deployment's queries, and gathers what was found about each."""
 
-from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import PurePath
 
-from stallproof.checks.queries.adapter import adapter_cases
-from stallproof.checks.queries.cases import Case, undecided, unjudged, unrendered
-from stallproof.checks.queries.diagnosis import Use
-from stallproof.checks.queries.discovery import pinned, undiscovered
-from stallproof.checks.queries.expand.recording_rules import Records
+from stallproof.checks.queries.expand.adapter import ServedMetrics, adapter_queries
+from stallproof.checks.queries.expand.prepared import PreparedQuery, QueryUse
+from stallproof.checks.queries.expand.recording_rules import RecordingRules
 from stallproof.checks.queries.expand.templates import Template, grafana_template
-from stallproof.checks.queries.one_query import examine
+from stallproof.checks.queries.findings.undecided import unread_file, unrendered, unsupported
+from stallproof.checks.queries.one_query import QueryChecker
 from stallproof.checks.queries.promql.syntax import UnsupportedError, duration
+from stallproof.checks.queries.registry import ENTRIES, RULES
 from stallproof.spec.inputs.monitoring import DEFAULT_SCRAPE_S, AdapterRule, Consumer, Monitoring, Query
-from stallproof.spec.results.findings import Finding, Level, Undecided
+from stallproof.spec.results.findings import Finding, Undecided
+
+_RULE_IDS = tuple(entry.id for entry in ENTRIES)
 
 
-class Review:
-    def __init__(self, monitoring: Monitoring, ensembles: tuple[str, ...], has_repository: bool) -> None:
-        self._monitoring, self._ensembles, self._has_repository = monitoring, ensembles, has_repository
-        self._findings: list[Finding] = []
-        self._undecided: list[Undecided] = []
-        self._folders: dict[PurePath, tuple[int, Records, str]] = {}
-        self._read: set[tuple[str, int]] = set()  # the places of the recording rules that another query reads
-        self.notes: dict[str, None] = {}
+@dataclass(frozen=True)
+class _Surroundings:
+    """What holds for the queries of one folder."""
 
-    def run(self) -> None:
-        for unread in self._monitoring.unread:
-            if unread.problem is None:
-                self._undecided.append(unrendered(unread.file, unread.line))
-            else:
-                reason = f"A file that names Triton's queue time cannot be read: {unread.problem}."
-                settle = "correct the file, or leave it out with --exclude"
-                self._undecided.append(undecided("unreadable-queries", unread.file, unread.line, reason, settle))
+    scrape: int
+    scrape_note: str
+    records: RecordingRules
+
+
+class DeploymentQueries:
+    """After `check_all`, `findings`, `undecided` and `notes` hold the results, repeats included."""
+
+    def __init__(self, monitoring: Monitoring, ensembles: tuple[str, ...] | None) -> None:
+        self.findings: list[Finding] = []
+        self.undecided: list[Undecided] = []
+        self.notes: list[str] = []
+        self._monitoring, self._ensembles = monitoring, ensembles
+        self._checker = QueryChecker()
+        self._folders: dict[PurePath, _Surroundings] = {}
+        self._rules_with_a_reader: set[tuple[str, int]] = set()  # recording rules, by file and line
+
+    def check_all(self) -> None:
+        self.undecided += [unread_file(unread, _RULE_IDS) for unread in self._monitoring.unread]
         for rule in self._monitoring.adapter_rules:
-            self._adapter_rule(rule)
-        cases = [case for query in self._monitoring.queries if (case := self._case(query))]
-        for case in cases:
-            self._note_reads(case)
-        for case in cases:
+            self._check_adapter_rule(rule)
+        queries = [prepared for query in self._monitoring.queries if (prepared := self._prepare(query))]
+        for prepared in queries:
+            self._note_what_it_reads(prepared)
+        for prepared in queries:
+            query = prepared.query
             # A recording rule is judged through whatever reads it.
-            if case.query.consumer is not Consumer.RECORD or (case.query.file, case.query.line) not in self._read:
-                self._examine(case)
+            if query.consumer is not Consumer.RECORD or (query.file, query.line) not in self._rules_with_a_reader:
+                self._check_query(prepared)
 
-    def _setting(self, file: str) -> tuple[int, Records, str]:
-        """The scrape interval and recording rules that hold for a file, and a note on the former."""
+    def _surroundings(self, file: str) -> _Surroundings:
         folder = PurePath(file).parent
         if folder not in self._folders:
             monitor = self._monitoring.monitor_for(file)
             scrape = round(1000 * (monitor.interval_s if monitor else DEFAULT_SCRAPE_S))
             source = f"as {monitor.file} says" if monitor else "since no ServiceMonitor or PodMonitor gives an interval"
             note = f"Triton is scraped every {duration(scrape)}, {source}."
-            self._folders[folder] = scrape, Records(self._monitoring.queries, file, scrape), note
+            self._folders[folder] = _Surroundings(scrape, note, RecordingRules(self._monitoring.queries, file, scrape))
         return self._folders[folder]
 
-    def _case(self, query: Query) -> Case | None:
-        scrape, records, _ = self._setting(query.file)
-        template = (
-            grafana_template(query.text, query.variables, scrape) if query.consumer is Consumer.PANEL else Template()
-        )
-        if not records.touches_queue_time(template.fill(query.text)):
+    def _prepare(self, query: Query) -> PreparedQuery | None:
+        """None for a query that does not read the queue time."""
+        around, panel = self._surroundings(query.file), query.consumer is Consumer.PANEL
+        template = grafana_template(query.text, query.variables, around.scrape) if panel else Template()
+        if not around.records.touches_queue_time(template.fill(query.text)):
             return None
         shared = bool(query.target and query.target.shared)
-        use = Use(query.consumer, scrape, query.called_a_wait, sums_pods=shared, ensembles=self._ensembles)
-        return Case(query, template, use, records)
+        use = QueryUse(query.consumer, around.scrape, query.called_a_wait, sums_pods=shared, ensembles=self._ensembles)
+        return PreparedQuery(query, template, use, around.records)
 
-    def _adapter_rule(self, rule: AdapterRule) -> None:
-        scrape, records, _ = self._setting(rule.file)
-        text = f"{rule.series_query}\n{rule.metrics_query}"
+    def _check_adapter_rule(self, rule: AdapterRule) -> None:
+        around = self._surroundings(rule.file)
+        records, text = around.records, f"{rule.series_query}\n{rule.metrics_query}"
         whole = Query(Consumer.ADAPTER, rule.name_as or rule.series_query, text, rule.file, rule.metrics_line)
         if not records.touches_queue_time(text) or self._is_unrendered(whole, records):
             return
+        use = QueryUse(Consumer.ADAPTER, around.scrape, ensembles=self._ensembles)
         try:
-            use = Use(Consumer.ADAPTER, scrape, ensembles=self._ensembles)
-            if misnamed := undiscovered(rule, records, use):
-                self._findings.append(misnamed)
-                return
-            for case in adapter_cases(rule, self._monitoring, records, use):
-                self._note_reads(case)
-                if self._examine(case):
-                    self._findings += pinned(rule, case, self._monitoring)
+            waits = []
+            for prepared in adapter_queries(rule, self._monitoring, records, use):
+                self._note_what_it_reads(prepared)
+                if self._check_query(prepared):
+                    waits.append(prepared)
+            served = ServedMetrics(rule, tuple(waits), records, around.scrape, self._monitoring)
+            self.findings += [finding for each in RULES for finding in each.in_adapter_rule(served)]
         except UnsupportedError as error:
-            self._undecided.append(unjudged(whole, str(error)))
+            self.undecided.append(unsupported(whole, str(error), _RULE_IDS))
 
-    def _note_reads(self, case: Case) -> None:
-        query = case.query
-        read = case.records.read_by(case.template.fill(query.text))
-        if query not in read:  # a ring of rules has no reader to be judged through
-            self._read |= {(rule.file, rule.line) for rule in read}
+    def _note_what_it_reads(self, prepared: PreparedQuery) -> None:
+        read = prepared.records.read_by(prepared.filled)
+        if prepared.query not in read:  # a ring of rules has no reader to be judged through
+            self._rules_with_a_reader |= {(rule.file, rule.line) for rule in read}
 
-    def _is_unrendered(self, query: Query, records: Records) -> bool:
+    def _is_unrendered(self, query: Query, records: RecordingRules) -> bool:
         template = next((q for q in (query, *records.read_by(query.text)) if "{{" in q.text), None)
         if template:
-            self._undecided.append(unrendered(template.file, template.line))
+            self.undecided.append(unrendered(template, _RULE_IDS))
         return template is not None
 
-    def _examine(self, case: Case) -> bool:
+    def _check_query(self, prepared: PreparedQuery) -> bool:
         """Whether the query was judged as a wait."""
-        if self._is_unrendered(case.query, case.records):
+        if self._is_unrendered(prepared.query, prepared.records):
             return False
         try:
-            findings = examine(case, self._has_repository)
+            findings = self._checker.wait_findings(prepared)
         except UnsupportedError as error:
-            self._undecided.append(unjudged(case.query, str(error)))
+            self.undecided.append(unsupported(prepared.query, str(error), _RULE_IDS))
             return False
         if findings is not None:
-            self._findings += findings
-            self.notes[self._setting(case.query.file)[2]] = None
+            self.findings += findings
+            self.notes.append(self._surroundings(prepared.query.file).scrape_note)
         return findings is not None
-
-    def findings(self) -> tuple[Finding, ...]:
-        """Each once and with a subject of its own. The notes of one rule are one."""
-        seen: Counter[tuple[str, str, str]] = Counter()
-        found: list[Finding] = []
-        notes: dict[str, list[Finding]] = {}
-        for finding in {(f.rule, f.file, f.line, f.message): f for f in self._findings}.values():
-            key = finding.rule, finding.file, finding.subject
-            seen[key] += 1
-            numbered = replace(finding, subject=f"{finding.subject} #{seen[key]}") if seen[key] > 1 else finding
-            (notes.setdefault(finding.rule, []) if finding.level is Level.NOTE else found).append(numbered)
-        for first, *others in notes.values():
-            places = ", ".join(f"{note.file}:{note.line}" for note in others)
-            found.append(replace(first, message=f"{first.message}\nThe same goes for {places}.") if others else first)
-        return tuple(found)
-
-    def undecided(self) -> tuple[Undecided, ...]:
-        return tuple({(item.id, item.file): item for item in reversed(self._undecided)}.values())[::-1]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from stallproof.checks.queries.findings.grouping import distinct_findings, distinct_undecided
 from stallproof.spec.inputs.monitoring import Monitoring
 from stallproof.spec.results.findings import Finding, Undecided
 
@@ -21,8 +22,9 @@ def check_queries(monitoring: Monitoring, ensembles: Sequence[str], has_reposito
     warnings = tuple(monitoring.warnings)
     if not (monitoring.queries or monitoring.adapter_rules or monitoring.unread):
         return QueryResults(warnings=warnings, queries=found)
-    from stallproof.checks.queries.all_queries import Review  # with it comes the PromQL parser
+    from stallproof.checks.queries.all_queries import DeploymentQueries  # with it comes the PromQL parser
 
-    review = Review(monitoring, tuple(ensembles), has_repository)
-    review.run()
-    return QueryResults(review.findings(), review.undecided(), warnings, tuple(review.notes), found)
+    checked = DeploymentQueries(monitoring, tuple(ensembles) if has_repository else None)
+    checked.check_all()
+    findings, undecided = distinct_findings(checked.findings), distinct_undecided(checked.undecided)
+    return QueryResults(findings, undecided, warnings, tuple(dict.fromkeys(checked.notes)), found)

@@ -1,4 +1,9 @@
-"""Puts recording rules in the place of the names that they record."""
+"""Puts recording rules in the place of the names that they record.
+
+A selector on a recorded name becomes the rule's own expression. Its window becomes a subquery, and its offset moves
+to the selectors inside. Each of its matchers moves inward for as long as the label passes through unchanged, so that
+the generated series get labels that it accepts.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,8 +17,8 @@ from stallproof.checks.queries.promql.syntax import (
     NAME,
     Aggregate,
     Binary,
-    Call,
     Expr,
+    FunctionCall,
     Grouping,
     Matcher,
     Number,
@@ -39,7 +44,7 @@ _MARK = "matched"
 ON_MARK = Grouping((_MARK,))
 
 
-class Records:
+class RecordingRules:
     """The recording rules that a query in one file can read."""
 
     def __init__(self, queries: Iterable[Query], file: str, scrape_ms: int) -> None:
@@ -96,7 +101,7 @@ class Records:
             parts = []
             for rule in self.rules[name]:
                 expr = self.expand(parse(rule.text), (*within, name))
-                expr = Call("vector", (expr,)) if is_scalar(expr) else expr
+                expr = FunctionCall("vector", (expr,)) if is_scalar(expr) else expr
                 for label, value in rule.labels.items():
                     expr = _labelled(expr, label, value.replace("$", "$$"))
                 parts.append(expr)
@@ -105,7 +110,7 @@ class Records:
 
 
 def _labelled(expr: Expr, label: str, value: str, source: str = "", pattern: str = "") -> Expr:
-    return Call("label_replace", (expr, Text(label), Text(value), Text(source), Text(pattern)))
+    return FunctionCall("label_replace", (expr, Text(label), Text(value), Text(source), Text(pattern)))
 
 
 def _shifted(expr: Expr, offset: int) -> Expr:
@@ -122,7 +127,7 @@ def _matching(expr: Expr, matcher: Matcher) -> Expr:
     match expr:
         case Selector():
             return expr if matcher in expr.matchers else replace(expr, matchers=(*expr.matchers, matcher))
-        case Call("label_replace", (_, Text(target), Text(value), Text(""), Text(""))) if target == label:
+        case FunctionCall("label_replace", (_, Text(target), Text(value), Text(""), Text(""))) if target == label:
             if matcher.accepts(value):
                 return expr
         case Binary(matching=matching) if not matching.keeps(label) and label not in expr.copied:
@@ -137,7 +142,7 @@ def _matching(expr: Expr, matcher: Matcher) -> Expr:
     # PromQL has no matcher on an expression, so mark the series that match and pair them with the mark.
     pattern = matcher.value if "~" in matcher.op else literal_pattern(matcher.value)
     marked = _labelled(expr, _MARK, "yes", label, pattern)
-    mark = _labelled(Call("vector", (Number(1),)), _MARK, "yes")
+    mark = _labelled(FunctionCall("vector", (Number(1),)), _MARK, "yes")
     return _labelled(Binary("and" if matcher.positive else "unless", marked, mark, ON_MARK), _MARK, "")
 
 
@@ -147,9 +152,9 @@ def _passes(expr: Expr, label: str) -> bool:
             return expr.grouping.keeps(label)
         case Binary():
             return label not in expr.copied
-        case Call("label_replace" | "label_join", args):
+        case FunctionCall("label_replace" | "label_join", args):
             return args[1] != Text(label)
-        case Call(function):
+        case FunctionCall(function):
             return function in POINTWISE or function in OVER_WINDOW or function == "quantile_over_time"
     return True
 
@@ -158,7 +163,7 @@ def made_labels(expr: Expr) -> dict[str, tuple[str, ...]]:
     """The labels that the query itself adds, each with the labels of Triton's series that it follows from."""
     made: dict[str, tuple[str, ...]] = {}
     for node in walk(expr):
-        if isinstance(node, Call) and node.function in ("label_replace", "label_join"):
+        if isinstance(node, FunctionCall) and node.function in ("label_replace", "label_join"):
             target, _, *sources = (arg.value for arg in node.args if isinstance(arg, Text))
             sources = sources[:1] if node.function == "label_replace" else sources
             if target not in sources:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from stallproof.checks.queries.promql.evaluator import constant
-from stallproof.checks.queries.promql.syntax import COMPARISONS, Binary, Call, Expr, children, selectors, walk
+from stallproof.checks.queries.promql.syntax import COMPARISONS, Binary, Expr, FunctionCall, children, selectors, walk
 from stallproof.spec.inputs.monitoring import QUEUE_COUNTERS
 
 Touches = Callable[[Expr], bool]
@@ -18,7 +18,7 @@ class Side:
 
 
 def sides_of(expr: Expr, touches: Touches, alert: bool) -> list[Side]:
-    if not touches(expr) or (isinstance(expr, Call) and expr.function in ("absent", "absent_over_time")):
+    if not touches(expr) or (isinstance(expr, FunctionCall) and expr.function in ("absent", "absent_over_time")):
         return []
     if isinstance(expr, Binary) and alert and expr.op in ("and", "or", "unless"):
         return sides_of(expr.left, touches, alert) + sides_of(expr.right, touches, alert)
@@ -49,7 +49,7 @@ def _is_threshold(expr: Expr, touches: Touches) -> bool:
 
 def unadorned(expr: Expr) -> Expr:
     """Without the rounding and limits that are applied to a finished mean. Those are the user's choice."""
-    if isinstance(expr, Call) and expr.function in _COSMETIC and _is_ratio(expr.args[0]):
+    if isinstance(expr, FunctionCall) and expr.function in _COSMETIC and _is_ratio(expr.args[0]):
         return unadorned(expr.args[0])
     if isinstance(expr, Binary) and expr.op in ("*", "/", "or") and not selectors(expr.right):
         inner = unadorned(expr.left)

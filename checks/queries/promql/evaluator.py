@@ -13,8 +13,8 @@ from stallproof.checks.queries.promql.syntax import (
     SET_OPERATORS,
     Aggregate,
     Binary,
-    Call,
     Expr,
+    FunctionCall,
     Number,
     Selector,
     Subquery,
@@ -52,9 +52,8 @@ def constant(expr: Expr) -> float | None:
 def expand_groups(template: str, found: re.Match[str]) -> str:
     """Fills `$1` and `${name}` as Go's regular expressions do."""
     groups = {str(index): text for index, text in enumerate((found[0], *found.groups("")))} | found.groupdict("")
-    return re.sub(
-        r"\$(?:\{(\w+)\}|(\w+)|\$)", lambda ref: groups.get(ref[1] or ref[2], "$" * (ref[0] == "$$")), template
-    )
+    groups["$"] = "$"
+    return re.sub(r"\$(?:\{(\w+)\}|(\w+|\$))", lambda ref: groups.get(ref[1] or ref[2], ""), template)
 
 
 def selects(selector: Selector, labels: Labels) -> bool:
@@ -74,7 +73,7 @@ class _Evaluator:
                 return float(expr.value)
             case Selector(window=None):
                 return self._latest(expr, at - expr.offset)
-            case Call():
+            case FunctionCall():
                 return self._call(expr, at)
             case Aggregate():
                 parameter = NAN if isinstance(expr.parameter, Text | None) else self._scalar(expr.parameter, at)
@@ -136,7 +135,7 @@ class _Evaluator:
             return vectors.with_scalar(node, right, left, scalar_first=True)
         return float(OPERATORS[node.op](left, right))
 
-    def _call(self, call: Call, at: int) -> Vector | float:
+    def _call(self, call: FunctionCall, at: int) -> Vector | float:
         name, args = call.function, call.args
         if name in OVER_WINDOW:
             results = {labels: OVER_WINDOW[name](window) for labels, window in self._windows(args[0], at).items()}

@@ -11,8 +11,8 @@ from stallproof.checks.queries.promql.syntax import (
     NAME,
     Aggregate,
     Binary,
-    Call,
     Expr,
+    FunctionCall,
     Grouping,
     Matcher,
     Number,
@@ -74,7 +74,7 @@ def _convert(node: Any, depth: int) -> Expr:
             step = _ms(node.step) or DEFAULT_STEP_MS
             return Subquery(_convert(node.expr, depth), _ms(node.range), step, _offset(node))
         case promql.Call():
-            return Call(node.func.name, tuple(_convert(arg, depth) for arg in node.args))
+            return FunctionCall(node.func.name, tuple(_convert(arg, depth) for arg in node.args))
         case promql.AggregateExpr():
             by = node.modifier
             grouping = Grouping(tuple(by.labels), by.type == promql.AggModifierType.By) if by else Grouping()

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache, reduce
+from functools import reduce
 
 NAME = "__name__"
 COMPARISONS = ("==", "!=", ">", "<", ">=", "<=")
@@ -18,7 +18,6 @@ class UnsupportedError(Exception):
     """The query cannot be judged. The text completes the sentence "It cannot be judged: ..."."""
 
 
-@lru_cache(maxsize=1024)
 def regex(pattern: str) -> re.Pattern[str]:
     if "[[:" in pattern:
         raise UnsupportedError(f"the evaluator does not support the character class in {pattern!r}")
@@ -95,7 +94,7 @@ class Subquery:
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     function: str
     args: tuple["Expr", ...]
 
@@ -141,7 +140,7 @@ class Binary:
     as_bool: bool = False
 
     def __str__(self) -> str:
-        words = [self._operand(self.left, tie=self.op == "^"), self.op, *["bool"] * self.as_bool]
+        words = [self._operand(self.left, tie=self.op == "^"), f"{self.op} bool" if self.as_bool else self.op]
         if self.matching != ALL_LABELS or self.many:
             words.append(f"{'on' if self.matching.keep else 'ignoring'} ({', '.join(self.matching.labels)})")
         if self.many:
@@ -154,7 +153,7 @@ class Binary:
         return f"({operand})" if looser or negative else str(operand)
 
 
-Expr = Number | Text | Selector | Subquery | Call | Aggregate | Binary
+Expr = Number | Text | Selector | Subquery | FunctionCall | Aggregate | Binary
 
 
 def duration(ms: int) -> str:
@@ -172,7 +171,7 @@ def children(expr: Expr) -> tuple[Expr, ...]:
             return expr.inner, parameter
         case Subquery() | Aggregate():
             return (expr.inner,)
-        case Call():
+        case FunctionCall():
             return expr.args
         case Binary():
             return expr.left, expr.right
@@ -198,7 +197,7 @@ def map_children(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
             return replace(expr, inner=change(expr.inner), parameter=change(parameter))
         case Subquery() | Aggregate():
             return replace(expr, inner=change(expr.inner))
-        case Call():
+        case FunctionCall():
             return replace(expr, args=tuple(map(change, expr.args)))
         case Binary():
             return replace(expr, left=change(expr.left), right=change(expr.right))
@@ -218,7 +217,7 @@ def substitute(expr: Expr, old: Expr, new: Expr) -> Expr:
 def is_scalar(expr: Expr) -> bool:
     if isinstance(expr, Binary):
         return is_scalar(expr.left) and is_scalar(expr.right)
-    return isinstance(expr, Number) or (isinstance(expr, Call) and expr.function in ("scalar", "time", "pi"))
+    return isinstance(expr, Number) or (isinstance(expr, FunctionCall) and expr.function in ("scalar", "time", "pi"))
 
 
 def union(parts: Iterable[Expr]) -> Expr:

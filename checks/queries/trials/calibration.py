@@ -1,4 +1,10 @@
-"""Learns what a query measures, and in which unit, from heavy traffic to one model."""
+"""Learns what a query measures, and in which unit, from heavy traffic to one model.
+
+It changes one quantity at a time and sees how the result moves. A mean wait doubles with the wait, and stays as it is
+when the compute time, the backlog, the traffic or the uptime changes. A result that does not follow the wait, or
+follows the compute time or the backlog, is another signal. One that grows with traffic or uptime is a total. One that
+falls with them, or moves with the window, divides by the wrong thing. A mean's *scale* is its result for 1 us.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,9 +13,9 @@ from enum import Enum, auto
 from stallproof.checks.queries.expand.metrics import queue_selectors
 from stallproof.checks.queries.promql.evaluator import constant
 from stallproof.checks.queries.promql.syntax import Binary, Expr, children, map_selectors
+from stallproof.checks.queries.trials.runner import TrialRunner
 from stallproof.checks.queries.trials.timing import Timing, windows_of
 from stallproof.checks.queries.trials.traffic import HEAVY, USUAL_WAIT_US, Traffic
-from stallproof.checks.queries.trials.trial import Bench
 from stallproof.checks.queries.trials.truth import close
 
 UNITS = {1e3: "ns", 1.0: "us", 1e-3: "ms", 1e-6: "s"}
@@ -20,7 +26,7 @@ class Measures(Enum):
     TOTAL = auto()  # grows with the traffic or the uptime
     ODD_RATIO = auto()  # queue time over something that is no count of its requests
     OTHER_SIGNAL = auto()
-    NOTHING = auto()
+    NOTHING = auto()  # its reader gets no number
 
 
 @dataclass(frozen=True)
@@ -33,21 +39,21 @@ def unit_name(scale: float) -> str:
     return UNITS.get(scale) or f"x {1 / scale:.6g} us"
 
 
-def level(bench: Bench, traffic: Traffic) -> float | None:
+def single_value(runner: TrialRunner, traffic: Traffic) -> float | None:
     """The one figure that a result comes to."""
-    return max(filter(math.isfinite, bench.run(traffic).result.values()), key=abs, default=None)
+    return max(filter(math.isfinite, runner.run(traffic).result.values()), key=abs, default=None)
 
 
-def calibrate(bench: Bench) -> Calibration:
-    def moved(changed: Traffic, on: Bench = bench) -> float:
-        return (level(on, changed) or 0) / base if base else 0
+def calibrate(runner: TrialRunner) -> Calibration:
+    def moved(changed: Traffic, on: TrialRunner = runner) -> float:
+        return (single_value(on, changed) or 0) / base if base else 0
 
     def no_mean(measures: Measures) -> Calibration:
-        return Calibration(measures, written_scale(bench.expr))
+        return Calibration(measures, written_scale(runner.expr))
 
     plain = Traffic()
-    base = level(bench, plain)
-    if base is None and level(bench, plain.with_first(failures=1)):
+    base = single_value(runner, plain)
+    if base is None and single_value(runner, plain.with_first(failures=1)):
         return no_mean(Measures.ODD_RATIO)
     if base is None:
         return no_mean(Measures.NOTHING)
@@ -55,8 +61,10 @@ def calibrate(bench: Bench) -> Calibration:
     by_pending = moved(plain.with_first(pending=30))
     if not follows_wait or not close(moved(plain.with_first(compute_us=5000)), 1, 1e-4) or by_pending > 1.01:
         return no_mean(Measures.OTHER_SIGNAL)
-    older = replace(bench.timing, last=2 * bench.timing.last, newest_read=bench.timing.last + bench.timing.newest_read)
-    by_uptime = moved(plain, Bench(bench.expr, older, bench.labelling))
+    older = replace(
+        runner.timing, last=2 * runner.timing.last, newest_read=runner.timing.last + runner.timing.newest_read
+    )
+    by_uptime = moved(plain, TrialRunner(runner.expr, older, runner.labelling))
     by_traffic = moved(replace(plain, count=2 * HEAVY))
     if min(by_pending, by_uptime, by_traffic) < 0.9:
         return no_mean(Measures.ODD_RATIO)
@@ -65,9 +73,9 @@ def calibrate(bench: Bench) -> Calibration:
     if unit := _unit_near(base / USUAL_WAIT_US):
         return Calibration(Measures.MEAN, unit)
     # Any constant factor is a unit, unless it comes from the windows, as in an increase over a rate.
-    window = 2 * max(windows_of(bench.expr), default=0)
-    stretched = map_selectors(bench.expr, lambda s: replace(s, window=window) if s.window else s)
-    if not close(moved(plain, Bench(stretched, Timing.of(stretched, bench.timing.scrape))), 1):
+    window = 2 * max(windows_of(runner.expr), default=0)
+    stretched = map_selectors(runner.expr, lambda s: replace(s, window=window) if s.window else s)
+    if not close(moved(plain, TrialRunner(stretched, Timing.of(stretched, runner.timing.scrape))), 1):
         return no_mean(Measures.ODD_RATIO)
     return (
         Calibration(Measures.MEAN, float(f"{base / USUAL_WAIT_US:.5g}")) if base > 0 else no_mean(Measures.OTHER_SIGNAL)

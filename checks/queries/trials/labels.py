@@ -1,10 +1,8 @@
-"""Chooses label values that a query's own matchers accept, so that generated series reach it."""
+"""The labels of the series that are generated for a query."""
 
-import importlib
 from collections.abc import Iterable, Sequence
-from itertools import islice, product
-from typing import Any
 
+from stallproof.checks.queries.expand.label_values import REASON, values_for, values_named_by
 from stallproof.checks.queries.expand.metrics import kind_of
 from stallproof.checks.queries.expand.recording_rules import made_labels
 from stallproof.checks.queries.promql.syntax import (
@@ -15,70 +13,12 @@ from stallproof.checks.queries.promql.syntax import (
     Matcher,
     Selector,
     UnsupportedError,
-    regex,
     selectors,
     walk,
 )
 from stallproof.spec.inputs.monitoring import EXPORTED, FAILURES
 
 MAX_PARTS = 8
-_MAX_EXAMPLES = 16
-_REASON = "reason"
-_USUAL_VALUES = {
-    "pod": ("triton-a", "triton-b"),
-    "model": ("model-a", "model-b"),
-    "namespace": ("serving", "elsewhere"),
-    "version": ("1",),
-    _REASON: ("REJECTED",),
-}
-
-
-def values_for(label: str, matchers: Iterable[Matcher]) -> list[str]:
-    """Values that all the matchers on this label accept, the plainest first."""
-    own = [matcher for matcher in matchers if matcher.label == label]
-    candidates = [*_USUAL_VALUES.get(kind_of(label), ("triton",))]
-    for matcher in own:
-        if matcher.positive:
-            candidates += _named_by(matcher)
-    accepted = [v for v in dict.fromkeys([*candidates, "other", "x", "0"]) if all(m.accepts(v) for m in own)]
-    present = [value for value in accepted if value]
-    return present or [""] * all(matcher.accepts("") for matcher in own)
-
-
-def _named_by(matcher: Matcher) -> list[str]:
-    if "~" not in matcher.op:
-        return [matcher.value]
-    pattern = regex(matcher.value).pattern
-    # The standard library has no public way to take a pattern apart.
-    return _sequence(importlib.import_module("re._parser").parse(pattern))
-
-
-def _sequence(parts: Iterable[tuple[Any, Any]]) -> list[str]:
-    choices = [_choices(str(op), argument) for op, argument in parts]
-    return ["".join(texts)[:253] for texts in islice(product(*choices), _MAX_EXAMPLES)]
-
-
-def _choices(op: str, argument: Any) -> list[str]:
-    match op:
-        case "LITERAL":
-            return [chr(argument)]
-        case "RANGE":
-            return [chr(code) for code in argument]
-        case "CATEGORY" if "NOT" not in str(argument):
-            return ["0", "1"]
-        case "ANY" | "NOT_LITERAL" | "CATEGORY":
-            return ["a", "b"]
-        case "IN":
-            negated = str(argument[0][0]) == "NEGATE"
-            return ["a", "b", "0"] if negated else [text for part in argument for text in _sequence([part])]
-        case "BRANCH":
-            return [text for branch in argument[1] for text in _sequence(branch)]
-        case "SUBPATTERN":
-            return _sequence(argument[3])
-        case "MAX_REPEAT" | "MIN_REPEAT":
-            least, _, inner = argument
-            return [text * min(max(least, 1), 253) for text in _sequence(inner)] + [""] * (least == 0)
-    return [""]
 
 
 class Labelling:
@@ -98,8 +38,8 @@ class Labelling:
         mentioned = [label for label in mentioned if label not in made] + [x for xs in made.values() for x in xs]
         kinds = set(map(kind_of, mentioned))
         usual = ["model", "version", *(kind for kind in ("namespace", "pod") if kind not in kinds)]
-        self._names = [label for label in dict.fromkeys([*usual, *mentioned]) if label not in (NAME, _REASON)]
-        self._has_reason = _REASON in mentioned
+        self._names = [label for label in dict.fromkeys([*usual, *mentioned]) if label not in (NAME, REASON)]
+        self._has_reason = REASON in mentioned
         self._parts = self._split()
         self._values = [{label: values_for(label, part) for label in self._names} for part in self._parts]
         self.parts = len(self._parts)
@@ -107,7 +47,7 @@ class Labelling:
     def _split(self) -> list[list[Matcher]]:
         parts: list[list[Matcher]] = []
         for selector in self.selectors:
-            own = [matcher for matcher in selector.matchers if matcher.label not in (NAME, _REASON)]
+            own = [matcher for matcher in selector.matchers if matcher.label not in (NAME, REASON)]
             if not _satisfiable(own):
                 raise UnsupportedError(f"no labels were found that {Selector(selector.name, tuple(own))} selects")
             part = next((part for part in parts if _satisfiable([*part, *own])), None)
@@ -135,7 +75,7 @@ class Labelling:
         if metric != FAILURES or not self._has_reason:
             return {}
         given = (matcher for selector in self.selectors for matcher in selector.matchers)
-        return {_REASON: next(iter(values_for(_REASON, given)), "OTHER")}
+        return {REASON: next(iter(values_for(REASON, given)), "OTHER")}
 
     def covers(self, label: str, value: str) -> bool:
         return any(_accepts(selector.matchers, label, value) for selector in self.selectors)
@@ -143,7 +83,7 @@ class Labelling:
     def half_covered(self, label: str) -> str | None:
         """A value outside every part that some of the selectors accept and others do not."""
         given = [matcher for selector in self.selectors for matcher in selector.matchers if matcher.label == label]
-        candidates = [*values_for(label, ()), *(value for matcher in given for value in _named_by(matcher))]
+        candidates = [*values_for(label, ()), *(value for matcher in given for value in values_named_by(matcher))]
         outside = (value for value in candidates if value and not any(_accepts(p, label, value) for p in self._parts))
         return next((value for value in outside if self.covers(label, value)), None)
 

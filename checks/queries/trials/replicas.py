@@ -1,12 +1,22 @@
 """How many replicas an autoscaler chooses for the values that it is served."""
 
 import math
+from collections import Counter
 
+from stallproof.checks.queries.expand.prepared import QueryUse
 from stallproof.checks.queries.promql.vectors import Vector
 from stallproof.spec.inputs.monitoring import Consumer, Target
 from stallproof.spec.results.query_counterexample import Replicas
 
 HPA_TOLERANCE = 0.1
+
+
+def gets_too_many_series(use: QueryUse, result: Vector) -> bool:
+    """KEDA takes one series in all, and the adapter one a pod."""
+    if use.consumer is Consumer.ADAPTER:
+        pods = Counter(dict(labels).get(use.group_label) for labels in result)
+        return any(count > 1 for pod, count in pods.items() if pod)
+    return use.consumer is Consumer.KEDA and len(result) > 1
 
 
 def replicas_for(

@@ -6,8 +6,8 @@ from itertools import combinations
 
 from stallproof.checks.queries.promql.functions import DIFFERENCES
 from stallproof.checks.queries.promql.syntax import (
-    Call,
     Expr,
+    FunctionCall,
     Selector,
     Subquery,
     UnsupportedError,
@@ -27,7 +27,7 @@ def windows_of(expr: Expr) -> list[int]:
     counters = [s for s in selectors(expr) if s.name != PENDING and any(map(s.reads, EXPORTED))]
     spans = {selector.window for selector in counters if selector.window}
     for node in walk(expr):
-        if isinstance(node, Call) and node.function in DIFFERENCES and isinstance(node.args[0], Subquery):
+        if isinstance(node, FunctionCall) and node.function in DIFFERENCES and isinstance(node.args[0], Subquery):
             spans.add(node.args[0].window)
     offsets = {selector.offset for selector in counters if not selector.window}
     return sorted(spans | {abs(a - b) for a, b in combinations(offsets, 2)})
@@ -35,7 +35,7 @@ def windows_of(expr: Expr) -> list[int]:
 
 def starved_subquery(expr: Expr) -> Subquery | None:
     """One whose change is taken, though its window may hold only one of its steps."""
-    spans = (node.args[0] for node in walk(expr) if isinstance(node, Call) and node.function in DIFFERENCES)
+    spans = (node.args[0] for node in walk(expr) if isinstance(node, FunctionCall) and node.function in DIFFERENCES)
     return next((span for span in spans if isinstance(span, Subquery) and span.window < 2 * span.step), None)
 
 

@@ -40,9 +40,13 @@ class Stream:
     pending: int = 3
 
 
+BUSY = Stream()
+SLOWED = Stream(earlier_wait=0.1, note="once waited a tenth of this")
+
+
 @dataclass(frozen=True)
 class Traffic:
-    streams: tuple[Stream, ...] = (Stream(),)
+    streams: tuple[Stream, ...] = (BUSY,)
     count: int = HEAVY  # requests that complete together...
     period: int = 1  # ...once in this many scrapes
     wait_us: float = USUAL_WAIT_US
@@ -50,6 +54,11 @@ class Traffic:
 
     def with_first(self, **changes: object) -> "Traffic":
         return replace(self, streams=(replace(self.streams[0], **changes), *self.streams[1:]))  # type: ignore[arg-type]
+
+
+def beside_a_quiet(second: Stream, wait: float) -> Traffic:
+    """A stream with three times the requests of `second`, whose wait is `wait` times the first one's."""
+    return Traffic((Stream(count=3), replace(second, wait=wait)))
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,10 @@
-"""The true mean wait of generated traffic, and whether a result gives it."""
+"""The true mean wait of generated traffic, and whether a result gives it.
+
+A result series *covers* the streams whose pod, model and namespace its labels name, or all of them where it names
+none. It is right if it is within 1% of one of the *right means* of the busy streams that it covers: their pooled mean,
+or the worst of their means by pod, by model, or by both. A result misses if one series is wrong, or if none covers a
+busy stream.
+"""
 
 import math
 from collections import defaultdict
@@ -7,8 +13,8 @@ from dataclasses import dataclass
 
 from stallproof.checks.queries.expand.metrics import kind_of
 from stallproof.checks.queries.promql.vectors import Labels, Vector
+from stallproof.checks.queries.trials.runner import Trial
 from stallproof.checks.queries.trials.traffic import Source
-from stallproof.checks.queries.trials.trial import Trial
 
 TOLERANCE = 0.01
 
@@ -31,7 +37,7 @@ def pooled(sources: Sequence[Source]) -> float:
 def _means(busy: Sequence[Source], by_pod: bool, by_model: bool) -> list[float]:
     groups = defaultdict(list)
     for source in busy:
-        groups[source.stream.pod * by_pod, source.stream.model * by_model].append(source)
+        groups[source.stream.pod if by_pod else None, source.stream.model if by_model else None].append(source)
     return [pooled(group) for group in groups.values()]
 
 
@@ -46,7 +52,7 @@ def _covered(labels: Labels, sources: Sequence[Source]) -> list[Source]:
 
 
 @dataclass(frozen=True)
-class Judge:
+class TrueWait:
     """Holds results to the truth."""
 
     scale: float  # what the query gives for a wait of 1 us

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from stallproof.checks.queries.diagnosis import Use
 from stallproof.checks.queries.expand.metrics import queue_selectors
+from stallproof.checks.queries.expand.prepared import QueryUse
 from stallproof.checks.queries.expand.recording_rules import made_labels
 from stallproof.checks.queries.promql.syntax import (
     NAME,
     Aggregate,
     Binary,
-    Call,
     Expr,
+    FunctionCall,
     Grouping,
     Matcher,
     Number,
@@ -24,7 +24,7 @@ from stallproof.checks.queries.trials.timing import USUAL_SCRAPES_A_WINDOW, wind
 from stallproof.spec.inputs.monitoring import QUEUE_SUMMARY_COUNT, QUEUE_SUMMARY_SUM, QUEUE_TIME, SUCCESSES, Consumer
 
 
-def mean_wait(expr: Expr, use: Use, scale: float, worst_model: bool) -> Expr:
+def mean_wait(expr: Expr, use: QueryUse, scale: float, worst_model: bool) -> Expr:
     window = min(windows_of(expr), default=0)
     if window < 2 * use.scrape:
         window = USUAL_SCRAPES_A_WINDOW * use.scrape
@@ -41,10 +41,12 @@ def mean_wait(expr: Expr, use: Use, scale: float, worst_model: bool) -> Expr:
 
     def increase(name: str) -> Expr:
         lag = min(selector.offset for selector in chosen)
-        parts = [Call("increase", (Selector(name, matchers, window, lag),)) for matchers in dict.fromkeys(selections)]
+        parts = [
+            FunctionCall("increase", (Selector(name, matchers, window, lag),)) for matchers in dict.fromkeys(selections)
+        ]
         return union(parts) if grouping is None or worst_model else Aggregate("sum", union(parts), grouping)
 
-    requests = Call("clamp_min", (increase(QUEUE_SUMMARY_COUNT if summary else SUCCESSES), Number(1)))
+    requests = FunctionCall("clamp_min", (increase(QUEUE_SUMMARY_COUNT if summary else SUCCESSES), Number(1)))
     mean: Expr = Binary("/", increase(QUEUE_SUMMARY_SUM if summary else QUEUE_TIME), requests)
     if worst_model and grouping is not None:
         mean = Aggregate("max", mean, grouping)
@@ -53,7 +55,7 @@ def mean_wait(expr: Expr, use: Use, scale: float, worst_model: bool) -> Expr:
     return Binary("*", mean, Number(scale)) if scale > 1 else Binary("/", mean, Number(float(f"{1 / scale:.5g}")))
 
 
-def _grouping(expr: Expr, use: Use) -> Grouping | None:
+def _grouping(expr: Expr, use: QueryUse) -> Grouping | None:
     """The labels of the result. None keeps Triton's own series apart."""
     if use.consumer is Consumer.KEDA:
         return Grouping()

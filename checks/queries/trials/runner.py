@@ -3,12 +3,22 @@
 import re
 from dataclasses import dataclass, replace
 
+from stallproof.checks.queries.expand.label_values import values_for
 from stallproof.checks.queries.expand.metrics import is_unknown
 from stallproof.checks.queries.expand.recording_rules import made_labels
 from stallproof.checks.queries.promql.evaluator import Series, evaluate, selects
-from stallproof.checks.queries.promql.syntax import NAME, Expr, Selector, UnsupportedError, selectors
+from stallproof.checks.queries.promql.syntax import (
+    NAME,
+    Expr,
+    FunctionCall,
+    Selector,
+    Subquery,
+    UnsupportedError,
+    selectors,
+    walk,
+)
 from stallproof.checks.queries.promql.vectors import Labels, RefusedError, Vector, labels_of
-from stallproof.checks.queries.trials.labels import Labelling, values_for
+from stallproof.checks.queries.trials.labels import Labelling
 from stallproof.checks.queries.trials.timing import Timing
 from stallproof.checks.queries.trials.traffic import Source, Traffic
 from stallproof.spec.inputs.monitoring import EXPORTED
@@ -25,10 +35,12 @@ class Trial:
     traffic: Traffic
     sources: tuple[Source, ...]
     result: Vector
-    refusal: str = ""  # Prometheus's reason, where it gives an error
+    refusal: str | None = None  # Prometheus's reason, where it gives an error
 
 
-class Bench:
+class TrialRunner:
+    """Generates the series that one query reads, for any traffic, and evaluates the query on them."""
+
     def __init__(self, expr: Expr, timing: Timing, labelling: Labelling | None = None) -> None:
         self.expr = expr
         self.timing = timing
@@ -38,16 +50,16 @@ class Bench:
         self._others = [s for s in self._selectors if not any(map(s.reads, EXPORTED)) and not is_unknown(s.name)]
         self._made = made_labels(expr)
 
-    def running(self, expr: Expr) -> "Bench":
+    def running(self, expr: Expr) -> "TrialRunner":
         """Another query on the same pods, models and scrapes."""
-        return Bench(expr, self.timing, self.labelling)
+        return TrialRunner(expr, self.timing, self.labelling)
 
     def sources(self, traffic: Traffic) -> tuple[Source, ...]:
         found: dict[Labels, Source] = {}
         for stream in traffic.streams:
             for part in range(self.labelling.parts):
                 labels = self.labelling.labels(part, stream.pod, stream.model) | dict(stream.labels)
-                count = traffic.count * stream.count * (1 + 2 * part * traffic.uneven)
+                count = traffic.count * stream.count * (1 + 2 * part if traffic.uneven else 1)
                 source = Source(stream, labels, count, traffic.period, traffic.wait_us * stream.wait)
                 found.setdefault(labels_of(labels), source)
         return tuple(found.values())
@@ -84,6 +96,15 @@ class Bench:
             return Trial(traffic, sources, evaluate(self.expr, self.series(sources), self.timing.asked_at))
         except RefusedError as error:
             return Trial(traffic, sources, {}, str(error))
+
+    def sparsest_traffic(self) -> Traffic:
+        """The least traffic at which every window sees a request complete between two of its samples."""
+        timing, nodes = self.timing, list(walk(self.expr))
+        if any(isinstance(node, FunctionCall) and node.function in ("irate", "idelta") for node in nodes):
+            return Traffic(count=1)  # these read only the last two samples
+        steps = [node.step for node in nodes if isinstance(node, Subquery) and node.window == timing.window]
+        spacing = max([timing.scrape, *steps])
+        return Traffic(count=1, period=max(1, (timing.window // spacing - 1) * spacing // timing.scrape))
 
     def feeds_every_selector(self) -> bool:
         """Whether an empty result is the query's own doing."""

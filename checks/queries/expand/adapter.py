@@ -1,30 +1,42 @@
 """What prometheus-adapter makes of a rule: which metrics it discovers, and the query that it sends for each."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from stallproof.checks.queries.cases import Case
-from stallproof.checks.queries.diagnosis import Use
-from stallproof.checks.queries.expand.metrics import queue_selectors
-from stallproof.checks.queries.expand.recording_rules import Records
+from stallproof.checks.queries.expand.label_values import values_for
+from stallproof.checks.queries.expand.metrics import is_unknown, queue_selectors
+from stallproof.checks.queries.expand.prepared import PreparedQuery, QueryUse
+from stallproof.checks.queries.expand.recording_rules import RecordingRules
 from stallproof.checks.queries.expand.templates import adapter_template
 from stallproof.checks.queries.promql.evaluator import expand_groups
 from stallproof.checks.queries.promql.parsing import parse
 from stallproof.checks.queries.promql.syntax import Matcher, Selector, UnsupportedError, regex
-from stallproof.checks.queries.trials.labels import values_for
 from stallproof.spec.inputs.monitoring import EXPORTED, AdapterRule, Autoscaler, Consumer, Monitoring, Query, nearest
 
 
-def discovery(rule: AdapterRule) -> Selector:
+@dataclass(frozen=True)
+class ServedMetrics:
+    """An adapter rule, with those of its metrics that turned out to be waits."""
+
+    rule: AdapterRule
+    waits: tuple[PreparedQuery, ...]
+    records: RecordingRules
+    scrape: int
+    monitoring: Monitoring
+
+
+def series_selector(rule: AdapterRule) -> Selector:
     selector = parse(rule.series_query)
     if not isinstance(selector, Selector):
         raise UnsupportedError("its seriesQuery is not a selector")
     return selector
 
 
-def _metrics(rule: AdapterRule, records: Records) -> Iterator[tuple[str, str]]:
+def _metrics(rule: AdapterRule, records: RecordingRules) -> Iterator[tuple[str, str]]:
     """Each series that the rule discovers, with the name under which the adapter serves it."""
-    selector = discovery(rule)
+    selector = series_selector(rule)
+    if is_unknown(selector.name) and selector.name not in records.rules:
+        return
     for series in [selector.name] if selector.name else filter(selector.reads, [*EXPORTED, *records.rules]):
         found = regex(rule.name_matches or ".*").search(series)
         if found and all(bool(regex(pattern).search(series)) == wanted for pattern, wanted in rule.filters):
@@ -35,7 +47,9 @@ def readers_of(metric: str, file: str, monitoring: Monitoring) -> list[Autoscale
     return nearest((autoscaler for autoscaler in monitoring.autoscalers if autoscaler.metric == metric), file)
 
 
-def adapter_cases(rule: AdapterRule, monitoring: Monitoring, records: Records, use: Use) -> Iterator[Case]:
+def adapter_queries(
+    rule: AdapterRule, monitoring: Monitoring, records: RecordingRules, use: QueryUse
+) -> Iterator[PreparedQuery]:
     for series, name in _metrics(rule, records):
         if not records.touches_queue_time(adapter_template(series, (), "").fill(rule.metrics_query)):
             continue
@@ -48,16 +62,16 @@ def adapter_cases(rule: AdapterRule, monitoring: Monitoring, records: Records, u
         consumer = Consumer.EXTERNAL if rule.external else Consumer.ADAPTER
         target = reader.target if reader else None
         # A rule that serves every counter as a rate calls none of them a wait, until an HPA scales on one.
-        as_wait = bool(reader or discovery(rule).name)
+        as_wait = bool(reader or series_selector(rule).name)
         query = Query(consumer, name, rule.metrics_query, rule.file, rule.metrics_line, as_wait, target)
         own_use = replace(
             use, consumer=consumer, group_label=group_label, as_wait=as_wait, sums_pods=bool(target and target.shared)
         )
-        yield Case(query, adapter_template(series, matchers, group_label), own_use, records)
+        yield PreparedQuery(query, adapter_template(series, matchers, group_label), own_use, records)
 
 
 def _label_matchers(
-    rule: AdapterRule, series: str, group_label: str, reader: Autoscaler | None, records: Records
+    rule: AdapterRule, series: str, group_label: str, reader: Autoscaler | None, records: RecordingRules
 ) -> tuple[Matcher, ...]:
     """The HPA's namespace and pods, under names that the query's own matchers accept."""
     namespace = rule.resources.get("namespace", "namespace")

@@ -1,0 +1,1 @@
+"""Turns what the rules return into findings: counterexamples, messages and fixes."""

@@ -1,0 +1,1 @@
+"""One file a query rule. Each defines `RULE`, a `QueryRule`, and is found by listing this folder."""

@@ -1,0 +1,93 @@
+"""A name that Triton does not export."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from stallproof.checks.queries.expand.adapter import ServedMetrics, series_selector
+from stallproof.checks.queries.expand.metrics import is_unknown, meant, missing_metrics, queue_selectors
+from stallproof.checks.queries.expand.prepared import WaitExpression
+from stallproof.checks.queries.findings.counterexamples import nothing_discovered
+from stallproof.checks.queries.promql.syntax import (
+    UnsupportedError,
+    map_selectors,
+    selectors,
+)
+from stallproof.checks.queries.rules._examples import keda_example
+from stallproof.checks.queries.rules._rule import QueryRule
+from stallproof.checks.queries.trials.calibration import written_scale
+from stallproof.checks.queries.trials.correction import mean_wait
+from stallproof.checks.queries.trials.labels import Labelling
+from stallproof.checks.queries.trials.measured import Misreading
+from stallproof.checks.queries.trials.runner import TrialRunner
+from stallproof.checks.queries.trials.timing import Timing
+from stallproof.checks.queries.trials.traffic import Traffic
+from stallproof.checks.queries.trials.truth import TrueWait
+from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.inputs.monitoring import QUEUE_TIME
+from stallproof.spec.results.findings import Finding, Level
+
+ENTRY = Entry(
+    "unknown-metric",
+    Level.ERROR,
+    summary="A queue-time query needs an `nv_inference_` metric that does not exist.",
+    cause="Triton does not export the name, and no recording rule among the checked files records it.",
+    symptom="The result is always empty: the alert never fires, and the autoscaler never scales up.",
+    cure="Use Triton's name for it. If a recording rule makes it, check that rule's file alongside.",
+    example=keda_example(
+        "sum(increase(nv_inference_queue_time_us[1m]))\n/ clamp_min(sum(increase(nv_inference_request_success[1m])), 1)"
+    ),
+)
+
+_UNIT_SUFFIXES = {"_ms": 1e-3, "_milliseconds": 1e-3, "_s": 1e-6, "_sec": 1e-6, "_secs": 1e-6, "_seconds": 1e-6}
+
+
+def _cause(name: str) -> str:
+    return f"Triton exports no {name}, and no rule in these files records it. The nearest name is {meant(name)}."
+
+
+def _in_a_wait(wait: WaitExpression) -> Misreading | None:
+    name = next(iter(missing_metrics(wait.expr)), None)
+    if name is None:
+        return None
+    renamed = map_selectors(wait.expr, lambda s: replace(s, name=meant(s.name)) if is_unknown(s.name) else s)
+    unit = _unit_in(name)
+    scale = float(f"{written_scale(renamed) * (unit if meant(name) == QUEUE_TIME else 1):.5g}")
+    cures = [renamed] if unit == 1 else []  # a name in another unit needs more than a renaming
+    if queue_selectors(renamed):
+        cures.append(mean_wait(renamed, wait.use, scale, worst_model=False))
+    runner = TrialRunner(wait.expr, Timing.of(renamed, wait.use.scrape), Labelling(renamed))
+    try:
+        runner.run(Traffic())
+    except UnsupportedError:  # its functions are beyond the evaluator, but whatever they are they get no series
+        runner = runner.running(next(replace(s, window=None) for s in selectors(wait.expr) if s.name == name))
+    truth = TrueWait(scale, wait.use.group_label)
+    return Misreading("one busy model", Traffic(), _cause(name), runner, truth, tuple(cures), on_plain_traffic=True)
+
+
+def _unit_in(name: str) -> float:
+    """What a metric of this name would read for 1 us."""
+    stem = name.removesuffix("_total").removesuffix("_sum").removesuffix("_bucket")
+    return next((scale for suffix, scale in _UNIT_SUFFIXES.items() if stem.endswith(suffix)), 1.0)
+
+
+def _in_the_series_query(served: ServedMetrics) -> Iterator[Finding]:
+    rule, selector = served.rule, series_selector(served.rule)
+    if not is_unknown(selector.name) or selector.name in served.records.rules:
+        return
+    name, corrected = rule.name_as or selector.name, replace(selector, name=meant(selector.name))
+    runner = TrialRunner(corrected, Timing.of(corrected, served.scrape))
+    shown = nothing_discovered(selector, runner, Traffic(count=1), "one busy model")
+    yield Finding(
+        ENTRY.id,
+        Level.ERROR,
+        (),
+        rule.file,
+        rule.series_line,
+        f"The adapter never discovers {name}, so its HPA never scales.\n{_cause(selector.name)}",
+        f"Replace seriesQuery with the following, and use that name in the rest of the rule:\n  {corrected}",
+        replace(shown, corrected=str(corrected)),
+        subject=f"{name} seriesQuery",
+    )
+
+
+RULE = QueryRule(ENTRY, before_trials=_in_a_wait, in_adapter_rule=_in_the_series_query)
