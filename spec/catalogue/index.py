@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
+from stallproof.checks.queries.registry import ENTRIES as QUERY_RULE_ENTRIES
 from stallproof.checks.rules.registry import ENTRIES as RULE_ENTRIES
 from stallproof.spec.catalogue.entry import Entry
-from stallproof.spec.catalogue.query_rules import QUERY_RULE_ENTRIES
 from stallproof.spec.properties import PROPERTY_ENTRIES
 
 FAMILIES: Mapping[str, tuple[Entry, ...]] = {

@@ -143,7 +143,7 @@ def _flows(runner: TrialRunner, trial: Trial) -> tuple[Flow, ...]:
             pod=source.labels[pod],
             model=source.labels["model"],
             requests=source.requests_in_window(runner.timing),
-            wait_us=source.wait_us if source.count else 0.0,
+            wait_us=source.wait_us if source.count else 0,
             note=source.stream.note,
         )
         for source in trial.sources
