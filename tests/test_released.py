@@ -186,7 +186,9 @@ def test_rules_and_properties_keep_their_ids():
 def test_a_function_takes_the_same_arguments_and_needs_no_more(name):
     then, now = SURFACE["arguments"][name], arguments(getattr(stallproof, name))
     assert {key: now.get(key) for key in then} == then
-    assert not [key for key, each in now.items() if key not in then and each["required"]]
+    assert not [
+        key for key, each in now.items() if key not in then and each["required"] and each["kind"] != "VAR_KEYWORD"
+    ]
 
 
 def test_the_api_keeps_its_names():

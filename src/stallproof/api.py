@@ -30,7 +30,7 @@ def check(
     **other_settings: object,
 ) -> CheckReport:
     """Checks a deployment as `stallproof check` does, settings file included. Any other setting is taken by name."""
-    from stallproof.commands.check.accept import run_check
+    from stallproof.commands.check.run import run_check
     from stallproof.readers.settings.arguments import settings_from_arguments
     from stallproof.readers.settings.file import load_settings
 

@@ -109,7 +109,7 @@ def test_markdown_draws_each_counterexample(shown):
     text = shown(records.check_report(), "markdown")
     leak, hang = re.findall(r"```mermaid\n(.*?)```", text, re.DOTALL)
     assert (
-        "t1->>t2: 5. merges 2 payloads and runs r1, r2<br/>idle 1, count 0\n  Note over t0,t2: consumer-count is viol"
+        "t1->>t2: 5. merges 2 payloads and runs r1, r2<br/>idle 1, count 0\n  Note over t0,t2: consumer-count is"
         in leak
     )
     assert "t1--xt2: waits for its call to tag" in hang

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from stallproof.commands.check.accept import run_check
+from stallproof.commands.check.run import run_check
 from stallproof.commands.check.view import CheckView
 from stallproof.commands.common.executors import open_executor
 from stallproof.commands.common.options import PATH, scheduler_option, setting_options, settings_file_option

@@ -18,36 +18,29 @@ from stallproof.readers.models.draft import ReadContext
 from stallproof.readers.models.inventory import once_a_file, summaries
 from stallproof.readers.models.repository import GPUS_TRIED, read_repository
 from stallproof.readers.server_args import parse_server_args
-from stallproof.readers.settings.baseline import read_baseline
-from stallproof.readers.settings.file import load_settings
-from stallproof.spec.errors import MAX_INSTANCES, InputError
+from stallproof.readers.settings.baseline import baseline_text, read_baseline
+from stallproof.reports.files import write_atomically
+from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.deployment import Gap, Model, Repository
 from stallproof.spec.inputs.settings import Settings
 from stallproof.spec.results.findings import Assumed, CheckReport, Level
 from stallproof.spec.triton.behaviour import NEWEST_KNOWN, Behaviour, parse_patches, parse_release
 
 
-def settings_for(paths: Sequence[Path], flags: Settings, settings_file: Path | None = None) -> Settings:
-    """The settings file for these paths, under the flags. Flags add to its values and its exclusions."""
-    stored = load_settings(settings_file, paths)
-    # `--set NAME` is the user's last word, also for a model that has its own value in the file.
-    kept = {key: value for key, value in stored.values.items() if key.rpartition(":")[2] not in flags.values}
-    return replace(
-        stored,
-        server_args=stored.server_args if flags.server_args is None else flags.server_args,
-        gpus=stored.gpus if flags.gpus is None else flags.gpus,
-        triton_version=stored.triton_version if flags.triton_version is None else flags.triton_version,
-        values={**kept, **flags.values},
-        rendered=flags.rendered or stored.rendered,
-        exclude=(*stored.exclude, *flags.exclude),
-        patches=flags.patches or stored.patches,
-        fail_on=flags.fail_on or stored.fail_on,
-        baseline=flags.baseline or stored.baseline,
-        report_format=flags.report_format or stored.report_format,
-        output=flags.output or stored.output,
-        save=flags.save or stored.save,
-        jobs=flags.jobs or stored.jobs,
-    )
+def run_check(
+    paths: Sequence[Path], settings: Settings, executor: Executor | None = None, new_baseline: Path | None = None
+) -> CheckReport:
+    """What is found and not accepted. With `new_baseline`, all that is found is written there, and so accepted."""
+    output = Path(settings.output) if settings.output else None
+    kept = new_baseline or settings.baseline
+    if output and kept and output.resolve() == Path(kept).resolve():
+        raise InputError("this is the baseline: give --output another file", shown(output))
+    report = examine(paths, settings, executor, [path for path in (output, new_baseline) if path])
+    if new_baseline:
+        unaccepted = accepted(report, replace(settings, baseline=None))
+        write_atomically(new_baseline, baseline_text(unaccepted, new_baseline))
+        settings = replace(settings, baseline=str(new_baseline))
+    return accepted(report, settings)
 
 
 def accepted(report: CheckReport, settings: Settings) -> CheckReport:
@@ -60,8 +53,6 @@ def examine(
     paths: Sequence[Path], settings: Settings, executor: Executor | None = None, outputs: Sequence[Path] = ()
 ) -> CheckReport:
     """Everything that is found, with nothing suppressed. Refuses `outputs` that would replace a model's file."""
-    if settings.gpus is not None and not 0 <= settings.gpus <= MAX_INSTANCES:
-        raise InputError(f"the number of GPUs must be from 0 to {MAX_INSTANCES:,}, not {settings.gpus}")
     release = NEWEST_KNOWN if settings.triton_version is None else parse_release(settings.triton_version)
     behaviour = Behaviour(parse_patches(settings.patches), release)
     reading = ReadContext(settings, parse_server_args(settings.server_args or ""), release)
