@@ -12,7 +12,7 @@ from stallproof.checks.engines.task import Brief
 from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.harness.snapshots import idle_threads
 from stallproof.checks.harness.stepped import Driver, Setup, scenario_of
-from stallproof.checks.rules.drift.analysis import find_drift
+from stallproof.checks.rules.drift.analysis import Drift, find_drift
 from stallproof.checks.rules.drift.steering import Cue, Steering
 from stallproof.spec.inputs.scenario import Reload, Request
 from stallproof.spec.properties import CONSUMER_COUNT, DEADLOCK_FREEDOM, Situation
@@ -139,12 +139,14 @@ def zero_timeout_is_enough() -> Evidence:
         name: find_drift(System({"m": ModelConfig(8, (Instance(),) * 12, batching)}), "m", RELEASED)
         for name, batching in settings.items()
     }
-    faults = [fault for analysis in analyses.values() for fault in analysis.faults]
-    if not faults and any(analysis.doubts for analysis in analyses.values()):
+    faults = [found for found in analyses.values() if isinstance(found, Drift)]
+    if not faults and any(analyses.values()):
         return NO_MERGE
-    outcomes = "; ".join(f"{name} {'decays' if found.faults else 'keeps them all'}" for name, found in analyses.items())
+    outcomes = "; ".join(
+        f"{name} {'decays' if found in faults else 'keeps them all'}" for name, found in analyses.items()
+    )
     summary = f"Runs on 12 instances with a timeout of 0: {outcomes}."
-    return Evidence(ruling(not faults), summary, counterexample=faults[0].counterexample if faults else None)
+    return Evidence(ruling(not faults), summary, counterexample=faults[0].run if faults else None)
 
 
 def credit_keeps_lock_order() -> Evidence:

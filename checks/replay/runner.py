@@ -17,7 +17,7 @@ from stallproof.checks.replay.leak import LeakHunt, merging_model
 from stallproof.checks.replay.server import Server, running_server
 from stallproof.checks.replay.threads import put_last, tell_apart
 from stallproof.checks.replay.timed import MOST_RUNS, ReplayVerdict, agreement, disagreement, play
-from stallproof.checks.rules.drift.analysis import drift_of
+from stallproof.checks.rules.drift.analysis import find_drift
 from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.properties import CONSUMER_COUNT
 from stallproof.spec.results.replay import LeakTrial, ReplayReport
@@ -135,7 +135,7 @@ def _scheduled(scenario: Scenario) -> Run | None:
 
 
 def _leak_verdict(scenario: Scenario, trial: LeakTrial) -> ReplayVerdict:
-    can_leak = drift_of(scenario.system, trial.model, scenario.behaviour) is not None
+    can_leak = find_drift(scenario.system, trial.model, scenario.behaviour) is not None
     if trial.usable_after < trial.usable_before:
         lost = f"{trial.model} fell from {trial.usable_before} usable instances to {trial.usable_after}"
         if can_leak:

@@ -56,10 +56,10 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
 
 
 def _search(name: str, config: ModelConfig, batching: Batching, deployment: Deployment) -> Hit | Inconclusive | None:
-    from stallproof.checks.rules.drift.analysis import Drift, drift_of
+    from stallproof.checks.rules.drift.analysis import Drift, find_drift
 
     system = System({name: config}, server=deployment.repository.server)
-    drift = drift_of(system, name, deployment.behaviour, deployment.memo)
+    drift = find_drift(system, name, deployment.behaviour, deployment.memo)
     if not isinstance(drift, Drift):
         return drift
     blocker = batching.prefetch_blockers[0]

@@ -8,7 +8,6 @@ then a merge on the model as it is configured.
 """
 
 from dataclasses import dataclass, replace
-from types import SimpleNamespace
 
 from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.harness.stepped import Setup, scenario_of
@@ -27,7 +26,9 @@ class Drift:
     run: Run
 
 
-def drift_of(system: System, model: str, behaviour: Behaviour, memo: Memo | None = None) -> Drift | Inconclusive | None:
+def find_drift(
+    system: System, model: str, behaviour: Behaviour, memo: Memo | None = None
+) -> Drift | Inconclusive | None:
     memo = memo or Memo()
     config = _threads_only(system.models[model])
     # With the limiter on, an instance is handed one payload at a time, so there is never a next one to absorb.
@@ -80,10 +81,3 @@ def _last_pair_decays(pair: ModelConfig, behaviour: Behaviour) -> bool | None:
 
 def _plan(config: ModelConfig, behaviour: Behaviour) -> Plan | None:
     return merge_plan(Setup(System({"model": config}), behaviour))
-
-
-def find_drift(system: System, model: str, behaviour: Behaviour) -> SimpleNamespace:
-    """The answer in the form that the audit still reads."""
-    found = drift_of(system, model, behaviour)
-    faults = [SimpleNamespace(counterexample=found.run)] if isinstance(found, Drift) else []
-    return SimpleNamespace(faults=faults, doubts=isinstance(found, Inconclusive))

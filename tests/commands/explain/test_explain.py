@@ -1,8 +1,8 @@
 import pytest
 
 from stallproof.commands.catalogue import ENTRIES, FAMILIES
-from tests.reports import rule_pages
 from tests.support import cli, cli_json
+from tools import rule_pages
 
 
 def test_no_two_entries_share_an_id():
@@ -46,4 +46,10 @@ def test_an_unknown_id_gets_a_suggestion(near):
 
 def test_the_rule_pages_are_current():
     kept = {page.name: page.read_text(encoding="utf-8") for page in rule_pages.FOLDER.glob("*.md")}
-    assert kept == rule_pages.pages(), "run: python -m tests.reports.rule_pages"
+    assert kept == rule_pages.pages(), "run: python -m tools.rule_pages"
+
+
+def test_a_rule_shows_its_example_and_only_what_the_cure_changes():
+    faulty, cured = cli("explain", "missing-callee", "--format", "markdown").stdout.split("## The example, cured")
+    assert '"tokeniser"' in faulty and "config.pbtxt" in faulty
+    assert '"tokenizer"' in cured and "config.pbtxt" not in cured

@@ -1,5 +1,7 @@
 """What `explain` says."""
 
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from stallproof.commands.catalogue import ENTRIES, FAMILIES
@@ -7,6 +9,7 @@ from stallproof.reports.document.blocks import (
     LEVEL_TONES,
     Block,
     Cell,
+    Code,
     DetailLimits,
     Outline,
     Paragraph,
@@ -18,7 +21,7 @@ from stallproof.reports.document.cases import Case, Standing, Suite
 from stallproof.reports.document.fields import Json
 from stallproof.reports.document.view import View
 from stallproof.reports.document.words import sentence
-from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.catalogue.entry import Entry, Example
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,26 @@ def entry_outline(entry: Entry) -> Outline:
         kind = f"A rule of `stallproof check`. Its gravest level is {entry.level}."
     parts = {"Cause": entry.cause, "Symptom": entry.symptom, "Cure": entry.cure}
     sections = [Section(title, list(prose(text))) for title, text in parts.items()]
+    if entry.example:
+        sections += _example_sections(entry.example)
     return Outline(entry.id, [Paragraph(sentence(entry.summary)), Paragraph(kind), *sections], title_in_text=True)
+
+
+def _example_sections(example: Example) -> list[Section]:
+    faulty = [*_files(example.faulty_files), *_command("This finds the fault:", example.args)]
+    cured = list(_files(example.changed_files))
+    if example.cured_args:
+        cured += _command("It is gone with these flags:", example.cured_args)
+    return [Section("Example", faulty), Section("The example, cured", cured)]
+
+
+def _files(files: Mapping[str, str]) -> Iterator[Block]:
+    for path, text in files.items():
+        yield from (Paragraph(f"`{path}`"), Code(text.rstrip()))
+
+
+def _command(lead: str, args: Sequence[str]) -> list[Block]:
+    return [Paragraph(lead), Code(shlex.join(("stallproof", *args)))]
 
 
 def index_outline() -> Outline:

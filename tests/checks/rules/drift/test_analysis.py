@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from stallproof.checks.rules.drift.analysis import drift_of
+from stallproof.checks.rules.drift.analysis import find_drift
 from stallproof.checks.rules.variants import Inconclusive
 from stallproof.spec.triton.behaviour import RELEASED, Behaviour, Patch, Release
 from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, ServerConfig, System
@@ -12,7 +12,7 @@ LEAKY = ModelConfig(8, (Instance(),) * 3, CAPPED)
 
 
 def drift(config, behaviour=RELEASED, limiter_on=False):
-    return drift_of(System({"m": config}, server=ServerConfig(limiter_on)), "m", behaviour)
+    return find_drift(System({"m": config}, server=ServerConfig(limiter_on)), "m", behaviour)
 
 
 @pytest.mark.parametrize("instances", [2, 3, 12])

@@ -1,17 +1,16 @@
-"""Writes docs/rules from the catalogue: `python -m tests.reports.rule_pages`."""
+"""Writes docs/rules from the catalogue: `python -m tools.rule_pages`."""
+
+from pathlib import Path
 
 from stallproof.commands.catalogue import ENTRIES, FAMILIES
 from stallproof.commands.explain.view import entry_outline
 from stallproof.reports.formats.markdown import inline, outline_markdown
-from tests.support import ROOT
 
-FOLDER = ROOT / "docs" / "rules"
-NOTICE = (
-    "<!-- Written from spec/catalogue.py by `python -m tests.reports.rule_pages`. Edit the entry, not this page. -->\n"
-)
+FOLDER = Path(__file__).resolve().parent.parent / "docs" / "rules"
+NOTICE = "<!-- Written by `python -m tools.rule_pages`. Edit the rule's or property's own file, not this page. -->\n"
 
 
-def index():
+def index() -> str:
     lines = ["# Rules and properties", "", "`stallproof explain ID` shows each of these pages in a terminal."]
     for title, entries in FAMILIES.items():
         levelled = any(entry.level for entry in entries)
@@ -25,12 +24,12 @@ def index():
     return "\n".join(lines) + "\n"
 
 
-def pages():
+def pages() -> dict[str, str]:
     texts = {f"{name}.md": outline_markdown(entry_outline(entry), depth=1) for name, entry in ENTRIES.items()}
     return {name: NOTICE + text for name, text in {"README.md": index(), **texts}.items()}
 
 
-def main():
+def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     for stale in FOLDER.glob("*.md"):
         stale.unlink()
