@@ -8,14 +8,6 @@ from stallproof.spec.results.query_counterexample import QueryCounterexample
 from stallproof.spec.results.run import Run
 from stallproof.spec.results.verdicts import LockEdge, LockGraph
 
-RULE_PROPERTIES = {
-    "consumer-drift": "consumer-count",
-    "limiter-deadlock": "deadlock-freedom",
-    "resource-deadlock": "deadlock-freedom",
-    "call-cycle": "deadlock-freedom",
-    "lost-wakeup": "no-lost-wakeup",
-}
-
 
 def counterexample_blocks(example: Run | QueryCounterexample | None, property_id: str | None = None) -> Iterator[Block]:
     if isinstance(example, Run):

@@ -23,12 +23,12 @@ def shown(path: Path) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
-    log.info("reading %s", path)
     try:
         mode = path.stat().st_mode
         if not stat.S_ISREG(mode):
             kind = "a folder" if stat.S_ISDIR(mode) else "a pipe or a device"
             raise InputError(f"this is {kind}, and a regular file is needed", shown(path))
+        log.info("reading %s", path)
         with path.open("rb") as file:
             data = file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES) + 1)
     except FileNotFoundError:

@@ -21,7 +21,7 @@ from stallproof.reports.document.blocks import (
     table,
 )
 from stallproof.reports.document.cases import Case, Standing, Suite
-from stallproof.reports.document.evidence import RULE_PROPERTIES, counterexample_blocks
+from stallproof.reports.document.evidence import counterexample_blocks
 from stallproof.reports.document.fields import (
     Json,
     counterexample_fields,
@@ -31,6 +31,8 @@ from stallproof.reports.document.words import counted, listed, one_line, place, 
 from stallproof.spec.results.findings import Assumed, CheckReport, Finding, Level, Suppressed, Undecided
 
 MANY_ALIKE = 3
+# A trace shows its run's hang, or else its first violation. These rules' runs can have others before their own.
+RULE_PROPERTIES = {"consumer-drift": "consumer-count", "lost-wakeup": "no-lost-wakeup"}
 Item = TypeVar("Item")
 
 

@@ -15,10 +15,21 @@ class _TimedLine(logging.Formatter):
         return f"[{record.relativeCreated / 1000:6.2f} s] {visible(record.getMessage())}"
 
 
+class _NoRepeats(logging.Filter):
+    """A model's code is read again for each GPU count that is tried."""
+
+    last = ""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        earlier, self.last = self.last, record.getMessage()
+        return self.last != earlier
+
+
 @contextmanager
 def log_to_standard_error(wanted: bool) -> Iterator[None]:
     handler, level = logging.StreamHandler(sys.stderr), _LOG.level
     handler.setFormatter(_TimedLine())
+    handler.addFilter(_NoRepeats())
     if wanted:
         _LOG.addHandler(handler)
         _LOG.setLevel(logging.INFO)
