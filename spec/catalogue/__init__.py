@@ -1,1 +1,1 @@
-"""What `stallproof explain` and the rule pages say."""
+"""The record in which a rule or a property describes itself, and the way that they are found."""
