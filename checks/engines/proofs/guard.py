@@ -25,7 +25,7 @@ WIRING = _names("""
     make_available merge met model_name models name observer patches pools popleft priority push queue queues shared
     stage_available take thread unstage waiting
 """)
-HARMLESS_CALLS = frozenset({"InputError", "getattr", "heappush", "isinstance", "max", "sum"})
+HARMLESS_CALLS = frozenset({"InputError", "Staged", "getattr", "heappush", "isinstance", "max", "sum"})
 
 
 def hidden_state(function: Callable[..., object]) -> str | None:
