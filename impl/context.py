@@ -1,11 +1,13 @@
 """What all parts of one scheduler share: the clock, the behaviour, the ledger of requests, and an observer."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from stallproof.impl.locks import Lock, LockLog
 from stallproof.spec.events import Event, Ids
 from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.properties import Situation
+from stallproof.spec.state_marks import Forgotten, Unordered, UntilItRuns
 from stallproof.spec.triton.behaviour import Behaviour
 
 # The clock counts nanoseconds.
@@ -13,11 +15,7 @@ US = 1_000
 MS = 1_000_000
 
 
-class Part:
-    """Anything with state. Keep that state in attributes, lists, deques and dicts: the explorer saves just those."""
-
-
-class Thread(Part):
+class Thread:
     """One of Triton's threads. It offers at most one step at a time, and a driver decides when it takes it."""
 
     context: "Context"
@@ -33,17 +31,20 @@ class Thread(Part):
         raise NotImplementedError
 
 
+_ONLY_FOR_BATCHING = UntilItRuns("it decides only when the request runs, and with which others")
+
+
 @dataclass(eq=False, slots=True)
 class Inference:
     """A request inside the server. It does not change once it is made."""
 
     id: str
-    arrived: int
+    arrived: Annotated[int, _ONLY_FOR_BATCHING]
     batch: int = 1
     run_ns: int = 0
-    priority: int = 0
-    timeout_us: int = 0
-    shape: int = 0
+    priority: Annotated[int, _ONLY_FOR_BATCHING] = 0
+    timeout_us: Annotated[int, _ONLY_FOR_BATCHING] = 0
+    shape: Annotated[int, _ONLY_FOR_BATCHING] = 0
     caller: Thread | None = None
 
 
@@ -66,14 +67,18 @@ class Observer:
     def granted(self, instance: str) -> None: ...
 
 
-class Context(Part):
-    def __init__(self, behaviour: Behaviour, lock_log: LockLog | None) -> None:
-        self.now = 0
+class Context:
+    now: Annotated[int, Forgotten("a search holds the clock still, and moves the stored times back")]
+    calls_made: Annotated[int, Forgotten("it only names calls")]
+    unanswered: Annotated[dict[Inference, None], Unordered("it is only looked up")]
+
+    def __init__(self, behaviour: Behaviour, lock_log: LockLog | None, now: int = 0) -> None:
+        self.now = now
         self.patches = behaviour.patches
         self.release = behaviour.release
         self.observer = Observer()
         self.lock_log = lock_log
-        self.unanswered: dict[Inference, None] = {}
+        self.unanswered = {}
         self.answered_again: list[Inference] = []
         self.calls_made = 0
 

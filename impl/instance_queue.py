@@ -9,16 +9,18 @@ that takes a payload may *merge* the overdue ones behind it into that one, and t
 from collections import deque
 from collections.abc import Sequence
 from itertools import islice
+from typing import Annotated
 
 from stallproof.impl import locks
-from stallproof.impl.context import US, Context, Part, Thread
+from stallproof.impl.context import US, Context, Thread
 from stallproof.impl.payload import Payload
 from stallproof.spec.properties import Situation
+from stallproof.spec.state_marks import Unordered
 from stallproof.spec.triton.behaviour import Patch
 from stallproof.spec.triton.config import Instance, ModelConfig
 
 
-class InstanceQueue(Part):
+class InstanceQueue:
     def __init__(self, context: Context) -> None:
         self.payloads: deque[Payload] = deque()
         self.consumer_count = 0
@@ -29,7 +31,7 @@ class InstanceQueue(Part):
             self.consumer_count += change
 
 
-class ModelInstance(Part):
+class ModelInstance:
     """One instance: its own queue, and its standing with the rate limiter."""
 
     def __init__(self, context: Context, name: str, config: Instance, thread: Thread) -> None:
@@ -46,15 +48,18 @@ class ModelInstance(Part):
         return self.rank < other.rank
 
 
-class PayloadQueues(Part):
+class PayloadQueues:
     """One model's shared queue, and the rules for it and for its instances' own queues."""
+
+    # The longest waiting first.
+    parked: Annotated[dict[Thread, None], Unordered("its order only picks whom to signal, and a search tries all")]
 
     def __init__(self, context: Context, config: ModelConfig) -> None:
         self.context = context
         self.lock = context.lock(locks.PAYLOAD_QUEUES)
         self.shared = InstanceQueue(context)
         self.instances: list[ModelInstance] = []
-        self.parked: dict[Thread, None] = {}  # the longest waiting first
+        self.parked = {}
         self.max_batch_size = config.max_batch_size
         self.delay = config.delay_us * US
 

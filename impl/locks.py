@@ -25,8 +25,6 @@ class LockLog:
 
 
 class Lock:
-    __slots__ = ("log", "name")
-
     def __init__(self, name: str, log: LockLog | None) -> None:
         self.name = name
         self.log = log

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from heapq import heapify
 
-from stallproof.impl.context import Context, Inference, Part
+from stallproof.impl.context import Context, Inference
 from stallproof.impl.instance_queue import ModelInstance, PayloadQueues
 from stallproof.impl.payload import Kind, Payload
 from stallproof.impl.rate_limiter import LimitedModel, RateLimiter
@@ -14,7 +14,7 @@ from stallproof.spec.events import Effect
 from stallproof.spec.triton.config import Instance, ModelConfig
 
 
-class Model(Part):
+class LoadedModel:
     def __init__(
         self, context: Context, name: str, config: ModelConfig, limiter: RateLimiter | None, resized: Callable[[], None]
     ) -> None:
@@ -28,7 +28,7 @@ class Model(Part):
         self.scheduler = scheduler_for(context, name, config, self.limited)
         self.workers: list[Worker] = []
         self.leaving: list[Worker] = []
-        self.callees: list[Model] = []
+        self.callees: list[LoadedModel] = []
         self.instances_made = 0
         if limiter:
             limiter.models[name] = self.limited

@@ -4,7 +4,8 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING
 
 from stallproof.impl import locks
-from stallproof.impl.context import Context, Inference, Part
+from stallproof.impl.context import Context, Inference
+from stallproof.spec.state_marks import Movable
 
 if TYPE_CHECKING:
     from stallproof.impl.instance_queue import ModelInstance
@@ -17,7 +18,7 @@ class Kind(Enum):
     EXIT = auto()
 
 
-class Payload(Part):
+class Payload(Movable):
     def __init__(self, context: Context, kind: Kind = Kind.INFER, bound_to: "ModelInstance | None" = None) -> None:
         self.lock = context.lock(locks.PAYLOAD)
         self.kind = kind

@@ -13,7 +13,7 @@ from collections import deque
 from heapq import heapify, heappop, heappush
 
 from stallproof.impl import locks
-from stallproof.impl.context import Context, Part
+from stallproof.impl.context import Context
 from stallproof.impl.instance_queue import ModelInstance, PayloadQueues
 from stallproof.impl.payload import Payload
 from stallproof.impl.resources import ResourcePools
@@ -23,7 +23,7 @@ from stallproof.spec.properties import Situation
 from stallproof.spec.triton.allocator import Allocator, StagedInstance
 
 
-class RateLimiter(Part):
+class RateLimiter:
     """What all models share: one heap of staged instances, and the resources."""
 
     def __init__(self, context: Context, allocator: Allocator) -> None:
@@ -93,7 +93,7 @@ class RateLimiter(Part):
         self.attempt()
 
 
-class LimitedModel(Part):
+class LimitedModel:
     """The way from a model's scheduler to its instance queues: through the limiter, or with it off, straight."""
 
     def __init__(self, context: Context, queues: PayloadQueues, limiter: RateLimiter | None) -> None:

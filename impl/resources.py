@@ -1,12 +1,12 @@
 """The rate limiter's pools of resources."""
 
 from stallproof.impl import locks
-from stallproof.impl.context import Context, Part
+from stallproof.impl.context import Context
 from stallproof.spec.snapshot import Needs
 from stallproof.spec.triton.config import Pool
 
 
-class ResourcePools(Part):
+class ResourcePools:
     def __init__(self, context: Context) -> None:
         self.needs_lock = context.lock(locks.NEEDS)
         self.used_lock = context.lock(locks.USED)

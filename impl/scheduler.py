@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from stallproof.impl.allocators import allocator_for
-from stallproof.impl.context import MS, Context, Inference, Part, Thread
+from stallproof.impl.context import MS, Context, Inference, Thread
 from stallproof.impl.locks import LockLog
-from stallproof.impl.model import Model
+from stallproof.impl.model import LoadedModel
 from stallproof.impl.rate_limiter import RateLimiter
 from stallproof.spec.errors import InputError
 from stallproof.spec.events import Event, Reloaded, Sent
@@ -16,17 +16,22 @@ from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import System
 
 
-class Scheduler(Part):
+class Scheduler:
     """It starts as a server that has loaded its models: every instance is warm and parked."""
 
     def __init__(
-        self, system: System, behaviour: Behaviour, allocator: Allocator | None = None, lock_log: LockLog | None = None
+        self,
+        system: System,
+        behaviour: Behaviour,
+        allocator: Allocator | None = None,
+        lock_log: LockLog | None = None,
+        now: int = 0,
     ) -> None:
         self.system = system
-        self.context = Context(behaviour, lock_log)
+        self.context = Context(behaviour, lock_log, now)
         self.limiter = RateLimiter(self.context, allocator_for(behaviour)) if system.server.limiter_on else None
         self.models = {
-            name: Model(self.context, name, config, self.limiter, self._resize_pools)
+            name: LoadedModel(self.context, name, config, self.limiter, self._resize_pools)
             for name, config in system.models.items()
         }
         if self.limiter:
@@ -65,7 +70,7 @@ class Scheduler(Part):
         self.models[reload.model].reload(reload.instances)
         return Reloaded(reload.model, len(reload.instances))
 
-    def _load(self, model: Model) -> None:
+    def _load(self, model: LoadedModel) -> None:
         for instance in model.add_instances(model.config.instances):
             if self.limiter and any(need > self.limiter.pools.totals[pool] for pool, need in instance.needs):
                 raise InputError(f"{model.name} needs more of a resource than the server has, so it cannot load")

@@ -12,11 +12,11 @@ from stallproof.spec.properties import Situation
 from stallproof.spec.triton.behaviour import Patch
 
 if TYPE_CHECKING:
-    from stallproof.impl.model import Model
+    from stallproof.impl.model import LoadedModel
 
 
 class Worker(Thread):
-    def __init__(self, context: Context, name: str, model: "Model") -> None:
+    def __init__(self, context: Context, name: str, model: "LoadedModel") -> None:
         self.context = context
         self.name = name
         self.model_name = model.name

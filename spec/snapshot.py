@@ -1,4 +1,4 @@
-"""A frozen view of the scheduler. Every engine hands one to the same properties."""
+"""A view of the scheduler. Every engine hands one to the same properties."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -44,11 +44,15 @@ class LedgerView(NamedTuple):
     answered_again: tuple[str, ...]
 
 
-class Snapshot(NamedTuple):
-    """A part that no property at hand reads may be left empty."""
+class Snapshot:
+    """A running scheduler works each part out when it is first read. A protocol has only the parts that it is given."""
 
-    queues: tuple[QueueView, ...] = ()
-    batchers: tuple[BatcherView, ...] = ()
-    executions: tuple[ExecutionView, ...] = ()
-    limiter: LimiterView = LimiterView({}, {}, (), (), True)
-    ledger: LedgerView = LedgerView((), (), ())
+    queues: tuple[QueueView, ...]
+    batchers: tuple[BatcherView, ...]
+    executions: tuple[ExecutionView, ...]
+    limiter: LimiterView
+    ledger: LedgerView
+    awaited: tuple[str, ...]  # the clients' unanswered requests; if there are none, the unanswered calls
+
+    def __init__(self, **parts: object) -> None:
+        vars(self).update(parts)

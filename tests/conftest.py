@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from tests.support import SHARED
+from tests.support import SHARED, cli_json
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -22,3 +22,9 @@ def project(tmp_path, monkeypatch):
     (root / ".git").mkdir(parents=True)
     monkeypatch.chdir(root)
     return root
+
+
+@pytest.fixture(scope="session")
+def full_verify():
+    """The exit code and the JSON of `verify` with no flags, which takes a minute and so is run once."""
+    return cli_json("verify")

@@ -8,7 +8,7 @@ from stallproof.checks.engines.explorer import benches
 from stallproof.checks.engines.explorer.search import Search
 from stallproof.checks.engines.lock_order import reference_lock_graph
 from stallproof.checks.engines.proofs import counts
-from stallproof.checks.engines.task import Brief
+from stallproof.checks.engines.task import VerifyOptions
 from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.harness.snapshots import idle_threads
 from stallproof.checks.harness.stepped import Driver, Setup, scenario_of
@@ -25,7 +25,7 @@ CREDIT = RELEASED.plus(Patch.CREDIT_MERGES)
 CREDIT_BOTH = RELEASED.plus(Patch.CREDIT_BOTH_QUEUES)
 MERGE_SIZES = range(2, 9)
 SEARCHED_INSTANCES = 5
-MOST_STATES = 5_000
+MOST_STATES = 50_000
 NO_MERGE = Evidence(Ruling.UNDECIDED, "No run reached the merge that the claim speaks of.")
 
 
@@ -82,7 +82,7 @@ def _lowest(
     lowest = min(value for graph in graphs for (value,) in graph.facts if isinstance(value, int))
     if lowest >= floor and (cut_short := next((graph.cut_short for graph in graphs if graph.cut_short), None)):
         return Evidence(Ruling.UNDECIDED, f"The search stopped, as {cut_short}.")
-    if not all(Situation.MERGE in search.driver.situations.seen for search in searches):
+    if not all(Situation.MERGE in graph.seen for graph in graphs):
         return NO_MERGE
     states, bounds = sum(len(graph.facts) for graph in graphs), "; ".join(search.bench.about for search in searches)
     return Evidence(
@@ -95,7 +95,7 @@ def load_alone_stalls() -> Evidence:
         (model,) = driver.scheduler.models.values()
         return model.queues.shared.consumer_count if idle_threads(model) == len(model.workers) else None
 
-    search = Search(benches.consumers(SEARCHED_INSTANCES), Brief(RELEASED))
+    search = Search(benches.consumers(SEARCHED_INSTANCES), VerifyOptions(RELEASED))
     return _lowest(
         [search], count_if_all_idle, "the count with every instance idle is at least {}", 1, claims_below=True
     )
@@ -110,7 +110,7 @@ def no_over_credit() -> Evidence:
 
     searched = (benches.consumers(SEARCHED_INSTANCES), benches.bound_payloads())
     what = "each queue's parked consumers less its count is at least {}"
-    return _lowest([Search(bench, Brief(CREDIT)) for bench in searched], headroom, what, 0, claims_below=False)
+    return _lowest([Search(bench, VerifyOptions(CREDIT)) for bench in searched], headroom, what, 0, claims_below=False)
 
 
 def scale_down_stalls() -> Evidence:

@@ -6,7 +6,7 @@ from stallproof.checks.engines.explorer.benches import Bench
 from stallproof.checks.engines.explorer.implementation import task_for
 from stallproof.checks.engines.proofs.theorem import Status, Theorem, prove
 from stallproof.checks.engines.run import combined, run_task
-from stallproof.checks.engines.task import Brief
+from stallproof.checks.engines.task import VerifyOptions
 from stallproof.spec.properties import Property
 from stallproof.spec.results.verdicts import Evidence, Result, Ruling, Verdict
 from stallproof.spec.triton.behaviour import Behaviour
@@ -17,7 +17,7 @@ def ruling(true: bool) -> Ruling:
 
 
 def explore(bench: Bench, checked: Property, behaviour: Behaviour) -> Result:
-    return run_task(task_for(bench, Brief(behaviour, (checked.id,))))[0]
+    return run_task(task_for(bench, VerifyOptions(behaviour, (checked.id,))))[0]
 
 
 def by_search(bench: Bench, checked: Property, behaviour: Behaviour, *, claims_violation: bool) -> Evidence:

@@ -8,6 +8,7 @@ from stallproof.checks.engines.explorer.benches import Bench, Reduction
 from stallproof.checks.engines.proofs import allocation
 from stallproof.checks.harness.stepped import Send
 from stallproof.spec.properties import DEADLOCK_FREEDOM, NO_STALLED_INSTANCE, NO_STARVATION
+from stallproof.spec.protocols.grants import Grants
 from stallproof.spec.results.verdicts import Evidence
 from stallproof.spec.triton.behaviour import RELEASED, Patch
 from stallproof.spec.triton.config import System
@@ -16,8 +17,8 @@ GREEDY = RELEASED.plus(Patch.GREEDY_ALLOCATION)
 
 
 def _bench(about: str, system: System) -> Bench:
-    sends, properties = tuple(map(Send, system.models)), (DEADLOCK_FREEDOM, NO_STALLED_INSTANCE)
-    return Bench(f"{about}: 4 requests", system, sends, properties, Reduction.LOCAL_STEPS, requests=4)
+    sends = tuple(map(Send, system.models))
+    return Bench(f"{about}: 4 requests", system, sends, Reduction.LOCAL_STEPS, requests=4, refines=Grants)
 
 
 _EXAMPLE = _bench("b and c share a resource and call a", benches.head_of_line())

@@ -7,7 +7,7 @@ import networkx as nx
 
 from stallproof.checks.engines.explorer.benches import all_benches
 from stallproof.checks.engines.explorer.search import Search
-from stallproof.checks.engines.task import Brief, Task, reached
+from stallproof.checks.engines.task import Task, VerifyOptions, reached
 from stallproof.impl.locks import Lock, LockLog
 from stallproof.spec.properties import LOCK_ORDER, Situation
 from stallproof.spec.results.verdicts import Engine, LockEdge, LockGraph, Result, Subject, Verdict
@@ -16,13 +16,13 @@ from stallproof.spec.triton.behaviour import Behaviour
 REQUESTS = 2
 
 
-def tasks(brief: Brief) -> Iterator[Task]:
+def tasks(options: VerifyOptions) -> Iterator[Task]:
     bound = f"every run of up to {REQUESTS} requests on the explorer's benches"
-    yield Task(Engine.LOCK_GRAPH, Subject.IMPLEMENTATION, bound, brief.among([LOCK_ORDER.id]), brief, _check)
+    yield Task(Engine.LOCK_GRAPH, Subject.IMPLEMENTATION, bound, options.among([LOCK_ORDER.id]), options, _check)
 
 
 def reference_lock_graph(behaviour: Behaviour) -> LockGraph:
-    return _record(Brief(behaviour))[0]
+    return _record(VerifyOptions(behaviour))[0]
 
 
 def lock_graph(log: LockLog) -> LockGraph:
@@ -45,21 +45,20 @@ def _named_cycle(knot: "nx.DiGraph[Lock]") -> tuple[str, ...]:
     return min(cycles, key=lambda cycle: (len(cycle) == 1, len(cycle), cycle))
 
 
-def _record(brief: Brief) -> tuple[LockGraph, set[Situation], str | None]:
+def _record(options: VerifyOptions) -> tuple[LockGraph, set[Situation], str | None]:
     log = LockLog()
     seen: set[Situation] = set()
     for bench in all_benches():
         if bench.requests:
-            search = Search(replace(bench, requests=REQUESTS), brief, log)
-            cut_short = search.run(()).cut_short
-            seen |= search.driver.situations.seen
-            if cut_short:
-                return lock_graph(log), seen, cut_short
+            searched = Search(replace(bench, requests=REQUESTS), options, log).run(())
+            seen |= searched.seen
+            if searched.cut_short:
+                return lock_graph(log), seen, searched.cut_short
     return lock_graph(log), seen, None
 
 
 def _check(task: Task) -> list[Result]:
-    graph, seen, cut_short = _record(task.brief)
+    graph, seen, cut_short = _record(task.options)
     if graph.cycles:
         cycle = " -> ".join((*graph.cycles[0], graph.cycles[0][0]))
         result = task.result(LOCK_ORDER.id, Verdict.VIOLATED, f"locks are taken in a cycle: {cycle}")

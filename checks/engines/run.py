@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from stallproof.checks.engines.task import OUT_OF_TIME, Brief, Task
+from stallproof.checks.engines.task import OUT_OF_TIME, Task, VerifyOptions
 from stallproof.jobs.executor import Executor
-from stallproof.spec.properties import NO_STARVATION, PROPERTIES
+from stallproof.spec.properties import PROPERTIES
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 
 # The modules that make tasks, quickest first, so that a short budget decides the most. Each is imported on use.
@@ -22,19 +22,21 @@ ENGINES = {
 INTERRUPTED = "Ctrl-C ended the run"
 
 
-def plan(briefs: Sequence[Brief], engines: Collection[Engine] = (), subjects: Collection[Subject] = ()) -> list[Task]:
+def plan(
+    variants: Sequence[VerifyOptions], engines: Collection[Engine] = (), subjects: Collection[Subject] = ()
+) -> list[Task]:
     return [
         task
         for (engine, subject), module in ENGINES.items()
         if engine in (engines or Engine) and subject in (subjects or Subject)
-        for brief in briefs
-        for task in importlib.import_module(module).tasks(brief)
+        for options in variants
+        for task in importlib.import_module(module).tasks(options)
         if task.properties
     ]
 
 
 def run_task(task: Task) -> list[Result]:
-    if task.brief.out_of_time:
+    if task.options.out_of_time:
         return _not_run(task, OUT_OF_TIME)
     started = time.perf_counter()
     results = task.work(task)
@@ -66,7 +68,7 @@ def combined(results: Iterable[Result]) -> list[Result]:
 
 def conclusion(results: Sequence[Result], side_by_side: bool, named: Collection[str]) -> tuple[int, str]:
     """The exit code, and a sentence. Side by side, released Triton must show its known faults and no others."""
-    counted = [each for each in results if each.property != NO_STARVATION.id or each.property in named]
+    counted = [each for each in results if not PROPERTIES[each.property].trade_off or each.property in named]
     known = [each for each in counted if side_by_side and not each.behaviour and PROPERTIES[each.property].cured_by]
 
     def having(verdict: Verdict, among: Iterable[Result]) -> list[str]:
@@ -108,8 +110,9 @@ def _joined(parts: list[Result]) -> Result:
     for verdict in (Verdict.VIOLATED, Verdict.UNKNOWN):
         if failed := [part for part in parts if part.verdict is verdict]:
             return replace(min(failed, key=_reading_effort), seconds=seconds, reached=reached)
-    bound, assumptions = "; ".join(union([each.bound] for each in parts)), union(each.assumptions for each in parts)
-    result = replace(parts[0], bound=bound, seconds=seconds, reached=reached, assumptions=assumptions)
+    searches, assumptions = union(each.searches for each in parts), union(each.assumptions for each in parts)
+    result = replace(parts[0], bound="; ".join(searches), searches=searches, assumptions=assumptions)
+    result = replace(result, seconds=seconds, reached=reached)
     result = replace(result, detail="; ".join(each.detail for each in parts if each.detail))
     if reached:
         return result

@@ -16,7 +16,7 @@ OUT_OF_TIME = "the budget ran out"
 
 
 @dataclass(frozen=True)
-class Brief:
+class VerifyOptions:
     behaviour: Behaviour
     properties: tuple[str, ...] = tuple(PROPERTIES)
     instances: int | None = None
@@ -43,12 +43,22 @@ class Task:
     subject: Subject
     bound: str
     properties: tuple[str, ...]
-    brief: Brief
+    options: VerifyOptions
     work: Callable[["Task"], list[Result]]
+    searches: tuple[str, ...] = ()  # where `bound` joins several
 
     def result(self, property_id: str, verdict: Verdict, detail: str = "") -> Result:
-        behaviour = self.brief.behaviour.patch_names
-        return Result(property_id, self.engine, self.subject, behaviour, verdict, self.bound, detail=detail)
+        behaviour = self.options.behaviour.patch_names
+        return Result(
+            property_id,
+            self.engine,
+            self.subject,
+            behaviour,
+            verdict,
+            self.bound,
+            detail=detail,
+            searches=self.searches or (self.bound,),
+        )
 
 
 def reached(property_id: str, seen: Collection[Situation]) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from heapq import heappop, heappush
 from itertools import count
 
 from stallproof.impl.context import Inference, Observer, Thread
-from stallproof.impl.model import Model
+from stallproof.impl.model import LoadedModel
 from stallproof.impl.scheduler import Scheduler
 from stallproof.impl.schedulers.interface import SchedulerThread
 from stallproof.spec.errors import MAX_REQUESTS, LimitError
@@ -33,7 +33,7 @@ class VirtualTime(Observer):
         self.context.observer = self
         self.woken_instances: dict[Thread, None] = {}
         self.woken_batchers: dict[Thread, None] = {}
-        self.touched: dict[Model, None] = {}  # since the last rest
+        self.touched: dict[LoadedModel, None] = {}  # since the last rest
         self.alarms: list[tuple[float, int, Thread]] = []
         self.alarm_of: dict[Thread, float] = {}
         self.order = count()

@@ -1,9 +1,11 @@
-"""Tells whether a stretch of a schedule can repeat for ever, fairly, while an instance stays staged."""
+"""Tells whether a stretch of a schedule can repeat for ever, fairly, and what then waits for ever."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
-from stallproof.checks.harness.snapshots import shared_claims
+from stallproof.checks.harness.snapshots import LiveSnapshot, shared_claims
 from stallproof.impl.scheduler import Scheduler
+from stallproof.spec.properties import PROPERTIES, Property
 
 
 class Lasso:
@@ -12,19 +14,22 @@ class Lasso:
         self.instances = [each for model in scheduler.models.values() for each in model.queues.instances]
         self.ranks = [instance.rank for instance in self.instances]
         self.start = self._standing()
-        self.staged = {instance: instance.staged_for for instance in self.instances if instance.staged_for}
+        self.waits = [(each, each.wait) for each in PROPERTIES.values() if each.wait and not each.wait.clients_stop]
+        self.waiting = {each: wait.waiting(LiveSnapshot(scheduler)) for each, wait in self.waits}
         self.neglected = {thread.name for thread in scheduler.threads() if thread.offer()}
 
     def saw(self, stepped: str) -> None:
         self.neglected &= {thread.name for thread in self.scheduler.threads() if thread.offer()} - {stepped}
+        for each, wait in self.waits:
+            still = wait.waiting(LiveSnapshot(self.scheduler))
+            self.waiting[each] = tuple(name for name in self.waiting[each] if name in still)
 
-    def starved(self) -> str | None:
+    def endless_waits(self) -> Iterator[tuple[Property, str]]:
         gains = [(rank, each.rank - rank) for rank, each in zip(self.ranks, self.instances, strict=True)]
         # If a better instance gains faster, the two change places at last, and the loop with them.
         order_lasts = all(gain <= next_gain for (_, gain), (_, next_gain) in pairwise(sorted(gains)))
-        if self.neglected or not order_lasts or self._standing() != self.start:
-            return None
-        return next((each.name for each, payload in self.staged.items() if each.staged_for is payload), None)
+        if not self.neglected and order_lasts and self._standing() == self.start:
+            yield from ((each, wait.message(self.waiting[each])) for each, wait in self.waits if self.waiting[each])
 
     def _standing(self) -> object:
         return (

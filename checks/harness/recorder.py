@@ -9,12 +9,12 @@ from dataclasses import replace
 from stallproof.checks.harness.clocked import VirtualTime
 from stallproof.checks.harness.snapshots import idle_threads, violations
 from stallproof.impl.context import MS, Inference, Thread
-from stallproof.impl.model import Model
+from stallproof.impl.model import LoadedModel
 from stallproof.impl.scheduler import Scheduler
 from stallproof.spec import events
 from stallproof.spec.events import Event, Found
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario
-from stallproof.spec.properties import INVARIANTS, REQUEST_CONSERVATION, Property, Situation
+from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION, Property, Situation
 from stallproof.spec.results.run import Execution, RequestLog, Run, TraceStep, Violation, Wait
 
 LONGEST_TRACE = 2_000
@@ -36,7 +36,7 @@ class Recorder(VirtualTime):
         self.traced_steps = max(SHORTEST_TRACE, affordable, len(scenario.schedule))
         self.trace: list[TraceStep] = []
         self.violations: dict[str, Violation] = {}
-        self.unbroken = list(INVARIANTS)
+        self.unbroken = [each for each in PROPERTIES.values() if each.broken]
         self.notable = False
         self.grants: list[str] = []
         self.arrivals: dict[Inference, str] = {}
@@ -84,7 +84,7 @@ class Recorder(VirtualTime):
         self.write_step(thread.name, action, self.scheduler.models[thread.model_name], event)
         return event
 
-    def write_step(self, thread: str, action: Action, model: Model, event: Event) -> None:
+    def write_step(self, thread: str, action: Action, model: LoadedModel, event: Event) -> None:
         self.steps += 1
         if self.steps <= self.traced_steps and self.watching:
             limiter = self.scheduler.limiter
@@ -130,7 +130,7 @@ class Recorder(VirtualTime):
         violated, trace, executions = tuple(self.violations.values()), tuple(self.trace), tuple(self.executions)
         return Run(self.scenario, observed, violated, trace, self.steps, executions, tuple(log), waits)
 
-    def _routine(self, event: Event, model: Model) -> bool:
+    def _routine(self, event: Event, model: LoadedModel) -> bool:
         if self.notable or self.grants:
             return False
         match event:

@@ -6,18 +6,12 @@ from dataclasses import replace
 
 from stallproof.checks.harness.lasso import Lasso
 from stallproof.checks.harness.recorder import Recorder
-from stallproof.checks.harness.snapshots import violations
+from stallproof.checks.harness.snapshots import violations, violations_at_rest
 from stallproof.checks.harness.wait_graph import wait_for_graph
 from stallproof.impl.context import MS
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.scenario import CLIENT, Action, Reload, Request, Scenario, ScheduledStep
-from stallproof.spec.properties import (
-    DEADLOCK_FREEDOM,
-    NO_STARVATION,
-    REQUEST_CONSERVATION,
-    never_answered,
-    never_granted,
-)
+from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION
 from stallproof.spec.results.run import Run
 from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
 
@@ -64,11 +58,11 @@ class Simulator(Recorder):
         self.run_until(None)
         for broken, message in violations(self.scheduler, {REQUEST_CONSERVATION} & set(self.unbroken)):
             self.violate(broken, message)
-        if not self.context.unanswered:
-            return self.run(())
-        from_clients = [request for request in self.context.unanswered if request.caller is None]
-        self.violate(DEADLOCK_FREEDOM, never_answered([each.id for each in from_clients or self.context.unanswered]))
-        return self.run(wait_for_graph(self.scheduler))
+        hangs = list(violations_at_rest(self.scheduler, PROPERTIES.values()))
+        for broken, message in hangs:
+            if broken.id not in self.violations:
+                self.violate(broken, message)
+        return self.run(wait_for_graph(self.scheduler) if hangs else ())
 
     def _act_as_client(self, event: Request | Reload) -> None:
         model = self.scheduler.models[event.model]
@@ -89,8 +83,8 @@ class Simulator(Recorder):
                 raise error
             if lasso:
                 lasso.saw(step.thread)
-        if lasso and (starved := lasso.starved()):
-            self.violate(NO_STARVATION, never_granted(starved))
+        for broken, message in lasso.endless_waits() if lasso else ():
+            self.violate(broken, message)
 
     def _take_scheduled(self, step: ScheduledStep) -> str | None:
         """Takes the step, or says why it cannot."""

@@ -1,38 +1,66 @@
 """Takes snapshots of a scheduler. What a counter should be is worked out from the queues, never from a counter."""
 
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from itertools import chain
 
 from stallproof.impl.context import US
-from stallproof.impl.model import Model
+from stallproof.impl.model import LoadedModel
 from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import RateLimiter
 from stallproof.impl.scheduler import Scheduler
 from stallproof.impl.schedulers.interface import SchedulerThread, Waiting
 from stallproof.spec.inputs.scenario import Action
-from stallproof.spec.properties import Property, broken_invariants
+from stallproof.spec.properties import Property, broken_at_rest, broken_invariants
 from stallproof.spec.snapshot import BatcherView, ExecutionView, LedgerView, LimiterView, QueueView, Snapshot
 
-_EMPTY = Snapshot()
+
+class LiveSnapshot(Snapshot):
+    """It holds only until the scheduler's next step. `models` narrows the look to those that a step touched."""
+
+    def __init__(self, scheduler: Scheduler, models: Collection[LoadedModel] | None = None) -> None:
+        self.scheduler = scheduler
+        self.models = scheduler.models.values() if models is None else models
+
+    @cached_property
+    def queues(self) -> tuple[QueueView, ...]:  # type: ignore[override]
+        return tuple(chain.from_iterable(map(_queues, self.models)))
+
+    @cached_property
+    def batchers(self) -> tuple[BatcherView, ...]:  # type: ignore[override]
+        return tuple(_batcher(model, thread) for model in self.models for thread in model.scheduler.threads)
+
+    @cached_property
+    def executions(self) -> tuple[ExecutionView, ...]:  # type: ignore[override]
+        return tuple(_executions(self.models))
+
+    @cached_property
+    def limiter(self) -> LimiterView:  # type: ignore[override]
+        return _limiter(self.scheduler.limiter) if self.scheduler.limiter else LimiterView({}, {}, (), (), True)
+
+    @cached_property
+    def ledger(self) -> LedgerView:  # type: ignore[override]
+        return _ledger(self.scheduler)
+
+    @cached_property
+    def awaited(self) -> tuple[str, ...]:  # type: ignore[override]
+        unanswered = self.scheduler.context.unanswered
+        return tuple(each.id for each in [each for each in unanswered if each.caller is None] or unanswered)
 
 
 def violations(
-    scheduler: Scheduler, properties: Collection[Property], models: Collection[Model] | None = None
+    scheduler: Scheduler, properties: Iterable[Property], models: Collection[LoadedModel] | None = None
 ) -> Iterator[tuple[Property, str]]:
-    """The invariants that are broken now. `models` narrows the look to those that a step touched."""
-    parts = {each.reads for each in properties}
-    models = scheduler.models.values() if models is None else models
-    snapshot = Snapshot(
-        tuple(chain.from_iterable(map(_queues, models))) if "queues" in parts else (),
-        batcher_views(models) if "batchers" in parts else (),
-        tuple(_executions(models)) if "executions" in parts else (),
-        _limiter(scheduler.limiter) if scheduler.limiter and "limiter" in parts else _EMPTY.limiter,
-        _ledger(scheduler) if "ledger" in parts else _EMPTY.ledger,
-    )
-    return broken_invariants(snapshot, properties)
+    """The invariants that are broken now."""
+    return broken_invariants(LiveSnapshot(scheduler, models), properties)
 
 
-def shared_claims(model: Model) -> int:
+def violations_at_rest(scheduler: Scheduler, properties: Iterable[Property]) -> Iterator[tuple[Property, str]]:
+    """The waits that never end, in a scheduler that its driver has found to have come to rest for good."""
+    return broken_at_rest(LiveSnapshot(scheduler), properties)
+
+
+def shared_claims(model: LoadedModel) -> int:
     """Payloads that are submitted and not yet taken. Each has claimed from the shared count, bound or not."""
     claims = len(model.queues.shared.payloads) + len(model.limited.waiting)
     for thread in model.scheduler.threads:
@@ -42,11 +70,11 @@ def shared_claims(model: Model) -> int:
     return claims
 
 
-def idle_threads(model: Model) -> int:
+def idle_threads(model: LoadedModel) -> int:
     return len(model.queues.parked) - shared_claims(model)
 
 
-def waiting_payloads(model: Model) -> Iterator[Payload]:
+def waiting_payloads(model: LoadedModel) -> Iterator[Payload]:
     yield from (thread.unpushed for thread in model.scheduler.threads if thread.unpushed)
     yield from model.queues.shared.payloads
     yield from model.limited.waiting
@@ -57,7 +85,7 @@ def waiting_payloads(model: Model) -> Iterator[Payload]:
             yield instance.staged_for
 
 
-def _queues(model: Model) -> Iterator[QueueView]:
+def _queues(model: LoadedModel) -> Iterator[QueueView]:
     queues = model.queues
     yield QueueView(model.name, queues.shared.consumer_count, len(queues.parked), shared_claims(model))
     for instance in queues.instances:
@@ -68,11 +96,7 @@ def _queues(model: Model) -> Iterator[QueueView]:
         yield QueueView(instance.name, instance.queue.consumer_count, instance.thread in queues.parked, claims)
 
 
-def batcher_views(models: Iterable[Model]) -> tuple[BatcherView, ...]:
-    return tuple(_batcher(model, thread) for model in models for thread in model.scheduler.threads)
-
-
-def _batcher(model: Model, batcher: SchedulerThread) -> BatcherView:
+def _batcher(model: LoadedModel, batcher: SchedulerThread) -> BatcherView:
     if not batcher.asleep:
         return BatcherView(batcher.name, False, False, False, False, False)
     return BatcherView(
@@ -85,7 +109,7 @@ def _batcher(model: Model, batcher: SchedulerThread) -> BatcherView:
     )
 
 
-def _work_due(model: Model, batcher: SchedulerThread) -> bool:
+def _work_due(model: LoadedModel, batcher: SchedulerThread) -> bool:
     """Whether a request has outwaited the delay or a batch is there, and the batcher has asked to hear of it."""
     if batcher.waiting is not Waiting.AT_GATE and not batcher.arrivals_matter:
         return False
@@ -99,7 +123,7 @@ def _work_due(model: Model, batcher: SchedulerThread) -> bool:
     return False
 
 
-def _executions(models: Iterable[Model]) -> Iterator[ExecutionView]:
+def _executions(models: Iterable[LoadedModel]) -> Iterator[ExecutionView]:
     for model in models:
         for worker in model.workers:
             if worker.payload:

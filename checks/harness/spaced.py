@@ -11,9 +11,11 @@ from math import inf
 from typing import NamedTuple
 
 from stallproof.checks.harness.clocked import EXECUTION_LATENESS, VirtualTime
+from stallproof.checks.harness.snapshots import violations_at_rest
 from stallproof.impl.context import MS, Inference, Thread
 from stallproof.impl.scheduler import Scheduler
 from stallproof.spec.inputs.scenario import Request, Scenario
+from stallproof.spec.properties import DEADLOCK_FREEDOM
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import System
 
@@ -85,7 +87,7 @@ class Director(VirtualTime):
                 self.play([End(next(iter(self.held)))])
             else:
                 self.run_until(int(min(self.alarm_of.values())) + SPACING_MS * MS)
-        return bool(self.context.unanswered)
+        return any(violations_at_rest(self.scheduler, [DEADLOCK_FREEDOM]))
 
     def scenario(self, about: str) -> Scenario:
         return Scenario(self.system, tuple(self.requests.values()), self._now_ms + 1_000, about, self.behaviour)

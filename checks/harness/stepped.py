@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from stallproof.impl.context import MS, US, Inference, Observer, Part, Thread
+from stallproof.checks.harness.history import History
+from stallproof.impl.context import MS, US, Inference, Observer, Thread
 from stallproof.impl.locks import LockLog
 from stallproof.impl.scheduler import Scheduler
 from stallproof.impl.schedulers.interface import SchedulerThread
 from stallproof.spec.events import Event
 from stallproof.spec.inputs.scenario import CLIENT, Action, Request, Scenario, ScheduledStep
-from stallproof.spec.properties import Situation
 from stallproof.spec.triton.allocator import Allocator
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import System
@@ -47,19 +47,11 @@ class Setup:
     allocator: Allocator | None = None
 
 
-class Situations(Observer):
-    def __init__(self) -> None:
-        self.seen: set[Situation] = set()
-
-    def met(self, situation: Situation) -> None:
-        self.seen.add(situation)
-
-
-class Driver(Part):
-    def __init__(self, setup: Setup, lock_log: LockLog | None = None) -> None:
-        self.scheduler = Scheduler(setup.system, setup.behaviour, setup.allocator, lock_log)
+class Driver:
+    def __init__(self, setup: Setup, lock_log: LockLog | None = None, now: int = 0) -> None:
+        self.scheduler = Scheduler(setup.system, setup.behaviour, setup.allocator, lock_log, now)
         self.context = self.scheduler.context
-        self.context.observer = self.situations = Situations()
+        self.context.observer = self.history = History(setup.system.models)
         self.threads = {thread.name: thread for thread in self.scheduler.threads()}
         self.sent = 0
 
@@ -85,10 +77,10 @@ class Driver(Part):
         return [name for name, thread in self.threads.items() if thread.offer() and thread not in pointless]
 
     @property
-    def stuck(self) -> bool:
-        """Whether requests are unanswered, and neither a thread nor the passing of time can change that."""
+    def at_rest(self) -> bool:
+        """Whether neither a thread nor the passing of time can change anything."""
         timers = any(thread.timer_matters for thread in self._sleepers())
-        return bool(self.context.unanswered) and not timers and not self.useful_threads()
+        return not timers and not self.useful_threads()
 
     def _sleepers(self) -> list[SchedulerThread]:
         return [
@@ -96,9 +88,8 @@ class Driver(Part):
         ]
 
 
-class _Transcript(Situations):
+class _Transcript(Observer):
     def __init__(self, driver: Driver) -> None:
-        super().__init__()
         self.context = driver.context
         self.grants: list[str] = []
         self.running: dict[Thread, tuple[int, list[Inference]]] = {}

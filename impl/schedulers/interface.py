@@ -7,11 +7,13 @@ and it may have threads of its own.
 from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from math import inf
+from typing import Annotated
 
-from stallproof.impl.context import MS, Inference, Part, Thread
+from stallproof.impl.context import MS, Inference, Thread
 from stallproof.impl.payload import Payload
 from stallproof.spec.events import Effect
 from stallproof.spec.inputs.scenario import Action
+from stallproof.spec.state_marks import Deadline
 
 LONGEST_SLEEP = 500 * MS  # of a thread that waits for requests or at its gate
 
@@ -29,7 +31,7 @@ class SchedulerThread(Thread):
 
     next: Action  # `TIME_OUT` means that it is asleep
     waiting: Waiting | None
-    sleep_ends: float = inf
+    sleep_ends: Annotated[float, Deadline("a sleep has ended, or it has not")] = inf
     wake_kept = False  # a wake-up came just before a sleep, and will cancel it
 
     def offer(self) -> Action | None:
@@ -78,7 +80,7 @@ class SchedulerThread(Thread):
         return self.sleep_ends
 
 
-class ModelScheduler(Part):
+class ModelScheduler:
     threads: Sequence[SchedulerThread] = ()
 
     def enqueue(self, request: Inference) -> Effect | None:

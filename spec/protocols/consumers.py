@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from stallproof.spec.properties import Situation
 from stallproof.spec.snapshot import QueueView, Snapshot
@@ -19,6 +19,9 @@ class ConsumerState(NamedTuple):
 
 @dataclass(frozen=True)
 class Consumers:
+    name: ClassVar[str] = "consumer"
+    reaches: ClassVar[Situation] = Situation.MERGE
+
     instances: int
     behaviour: Behaviour
 

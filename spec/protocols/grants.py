@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from stallproof.spec.properties import Situation
 from stallproof.spec.snapshot import LimiterView, Snapshot
@@ -29,6 +29,9 @@ def _moved(need: int, source: Bag, target: Bag) -> tuple[Bag, Bag]:
 
 @dataclass(frozen=True)
 class Grants:
+    name: ClassVar[str] = "grant"
+    reaches: ClassVar[Situation] = Situation.CONTENTION
+
     needs: Bag
     total: int
     behaviour: Behaviour

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from stallproof.spec.properties import Situation
 from stallproof.spec.snapshot import BatcherView, Snapshot
@@ -25,6 +25,9 @@ class WakeState(NamedTuple):
 
 @dataclass(frozen=True)
 class Wakeups:
+    name: ClassVar[str] = "wake-up"
+    reaches: ClassVar[Situation] = Situation.CLOSED_GATE
+
     instances: int
     behaviour: Behaviour
 

@@ -59,6 +59,7 @@ class Result:
     assumptions: tuple[str, ...] = ()
     reached: tuple[str, ...] = ()  # the situations that the property speaks of, and that the run met
     lock_graph: LockGraph | None = None
+    searches: tuple[str, ...] = ()  # those that `bound` joins
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,17 @@
-"""The small systems on which the implementation is explored, and the traffic that each may get."""
+"""The small systems on which the implementation is explored, and the traffic that each may get.
+
+A bench lists no properties. It judges every property whose needs its traits meet.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 
 from stallproof.checks.harness.stepped import TICK_US, Send
-from stallproof.spec.properties import (
-    BATCH_BOUNDS,
-    CONSUMER_COUNT,
-    DEADLOCK_FREEDOM,
-    NO_LOST_WAKEUP,
-    NO_STALLED_INSTANCE,
-    NO_STARVATION,
-    REQUEST_CONSERVATION,
-    RESOURCE_SAFETY,
-    Property,
-)
+from stallproof.spec.properties import Property, Trait, judged_with
+from stallproof.spec.protocols.consumers import Consumers
+from stallproof.spec.protocols.grants import Grants
+from stallproof.spec.protocols.wakeups import Wakeups
 from stallproof.spec.triton.config import (
     Batching,
     Instance,
@@ -37,7 +33,6 @@ class Reduction(Flag):
     SYMMETRY = auto()  # a model's instances are interchangeable
     LOCAL_STEPS = auto()  # steps that commute with all others, and that no property sees, are taken at once
     FREE_WAKE_UPS = auto()  # the batcher may wake at any time, which only adds runs, so wake-ups need no order
-    NO_SIZES = auto()  # max_batch_size is so large that every merge fits
 
 
 @dataclass(frozen=True)
@@ -45,11 +40,29 @@ class Bench:
     about: str
     system: System
     sends: tuple[Send, ...]
-    properties: tuple[Property, ...]
     reductions: Reduction
     requests: int | None = None  # in all; None for unlimited traffic
     backlog: int = 0  # under unlimited traffic: the most requests that wait in one model's queue
     rank_spread: int | None = None  # under unlimited traffic: how far apart the limiter's ranks may be
+    spaced: bool = False  # a tick follows each request, and there are no others
+    refines: type[Consumers | Wakeups | Grants] | None = None  # each of its steps must be one of this protocol's
+
+    @property
+    def properties(self) -> tuple[Property, ...]:
+        traits = {
+            Trait.BATCHER: any(config.batching for config in self.system.models.values()),
+            Trait.LIMITER: self.system.server.limiter_on,
+            Trait.TRUE_WAKE_UPS: Reduction.FREE_WAKE_UPS not in self.reductions,
+            Trait.ENDLESS_TRAFFIC: self.requests is None,
+        }
+        return judged_with(Trait(sum(trait.value for trait, has in traits.items() if has)))
+
+    @property
+    def horizon_us(self) -> int:
+        """The longest delay or timeout: no step tells older times apart."""
+        batchings = [config.batching for config in self.system.models.values() if config.batching]
+        policies = [policy for each in batchings for _, policy in ((0, each.default_policy), *each.level_policies)]
+        return max((*(each.delay_us for each in batchings), *(each.timeout_us for each in policies)), default=0)
 
     def unreduced(self, keeping: Reduction = Reduction.NONE) -> "Bench":
         return replace(self, reductions=self.reductions & keeping)
@@ -83,14 +96,16 @@ def two_resources() -> System:
     return System({"a": needing("S"), "b": needing("R"), "x": needing("R", "S")}, {"b": ("a",)}, ServerConfig(True))
 
 
-def consumers(instances: int) -> Bench:
+def consumers(instances: int, spaced: bool = False) -> Bench:
+    traffic = "unlimited traffic that always waits out the delay" if spaced else "unlimited traffic"
     return Bench(
-        f"one batcher without prefetching: {instances} instances, unlimited traffic, 1 request queued",
+        f"one batcher without prefetching: {instances} instances, {traffic}, 1 request queued",
         _one_model(instances, 4 * instances, Batching((1,), DELAY_US, default_policy=QueuePolicy(max_size=1))),
         (Send("m"),),
-        (CONSUMER_COUNT,),
-        Reduction.SYMMETRY | Reduction.FREE_WAKE_UPS | Reduction.NO_SIZES,
+        Reduction.SYMMETRY | Reduction.FREE_WAKE_UPS,
         backlog=1,
+        spaced=spaced,
+        refines=Consumers,
     )
 
 
@@ -99,9 +114,9 @@ def wakeups(instances: int) -> Bench:
         f"one batcher with no delay: {instances} instances, unlimited traffic, 1 request queued",
         _one_model(instances, 1, Batching(default_policy=QueuePolicy(max_size=1))),
         (Send("m"),),
-        (NO_LOST_WAKEUP,),
         Reduction.SYMMETRY,
         backlog=1,
+        refines=Wakeups,
     )
 
 
@@ -111,20 +126,17 @@ def bound_payloads() -> Bench:
         "bound payloads: 3 instances on 2 device-blocking threads, 3 requests",
         System({"m": ModelConfig(2, instances, Batching(delay_us=DELAY_US), device_blocking=True)}),
         tuple(Send("m", instance=index) for index in range(3)),
-        (CONSUMER_COUNT, REQUEST_CONSERVATION, BATCH_BOUNDS),
         Reduction.NONE,
         requests=3,
     )
 
 
 def batchers() -> Iterator[Bench]:
-    properties = (CONSUMER_COUNT, NO_LOST_WAKEUP, DEADLOCK_FREEDOM, REQUEST_CONSERVATION, BATCH_BOUNDS)
     rejecting = QueuePolicy(max_size=2, timeout_us=TIMEOUT_US)
     yield Bench(
         "timeouts and a full queue: 2 instances, 3 requests of sizes 1 and 2",
         _one_model(2, 2, Batching((1,), DELAY_US, default_policy=rejecting)),
         (Send("m"), Send("m", 2)),
-        properties,
         Reduction.SYMMETRY,
         requests=3,
     )
@@ -133,7 +145,6 @@ def batchers() -> Iterator[Bench]:
         "priority levels with DELAY: 1 instance, 3 requests",
         _one_model(1, 2, Batching((), DELAY_US, 2, 2, delaying)),
         (Send("m"), Send("m", priority=1)),
-        properties,
         Reduction.NONE,
         requests=3,
     )
@@ -141,14 +152,12 @@ def batchers() -> Iterator[Bench]:
         "prefetching: 1 instance, 3 requests of 2 shapes",
         _one_model(1, 2, Batching((1,), DELAY_US), variable_shape=True),
         (Send("m"), Send("m", shape=1)),
-        properties,
         Reduction.NONE,
         requests=3,
     )
 
 
 def limiters() -> Iterator[Bench]:
-    properties = (NO_STALLED_INSTANCE, DEADLOCK_FREEDOM, RESOURCE_SAFETY, REQUEST_CONSERVATION)
     for about, requests, system in (
         ("two callers that share a resource", 3, head_of_line()),
         ("needs 2, 1 and 1 of 2", 4, unequal_needs()),
@@ -156,16 +165,17 @@ def limiters() -> Iterator[Bench]:
         ("a model that needs both a caller's resource and its callee's", 2, two_resources()),
     ):
         sends = tuple(map(Send, system.models))
-        yield Bench(f"{about}: {requests} requests", system, sends, properties, Reduction.LOCAL_STEPS, requests)
+        refines = Grants if len(system.totals()) == 1 else None
+        yield Bench(f"{about}: {requests} requests", system, sends, Reduction.LOCAL_STEPS, requests, refines=refines)
     batching = Batching(default_policy=QueuePolicy(max_size=2))
     system = limited({"m": (1, 1)}, 1, {})
     yield Bench(
         "a batcher behind the limiter: 2 instances, 3 requests",
         replace(system, models={"m": replace(system.models["m"], max_batch_size=2, batching=batching)}),
         (Send("m"),),
-        (*properties, CONSUMER_COUNT, BATCH_BOUNDS),
         Reduction.NONE,
         requests=3,
+        refines=Grants,
     )
 
 
@@ -175,7 +185,6 @@ def starvation() -> Bench:
         "needs 2, 1 and 1 of 2: unlimited traffic, 1 request a model, ranks at most 1 apart but for one staged behind",
         system,
         tuple(map(Send, system.models)),
-        (NO_STARVATION,),
         Reduction.LOCAL_STEPS,
         backlog=1,
         rank_spread=1,
@@ -184,4 +193,6 @@ def starvation() -> Bench:
 
 def all_benches(instances: int | None = None) -> list[Bench]:
     size = instances or DEFAULT_INSTANCES
-    return [consumers(size), wakeups(size), bound_payloads(), *batchers(), *limiters(), starvation()]
+    # Payloads of all sizes on many instances are too many states.
+    counting = [consumers(size)] if size <= DEFAULT_INSTANCES else [consumers(DEFAULT_INSTANCES), consumers(size, True)]
+    return [*counting, wakeups(size), bound_payloads(), *batchers(), *limiters(), starvation()]

@@ -1,102 +1,117 @@
-"""Liveness, by fair cycles in the state graph.
+"""Finds runs in which something waits for ever, as fair cycles in the state graph.
 
-Fairness is weak: a thread whose step stays on offer takes it at last, so every execution ends, and time passes.
+A step is *owed* in a state if it is on offer there. Clients owe nothing. A cycle is *fair* if no step is owed all the
+way round it and never taken: so a thread whose step stays on offer takes it at last, every execution ends, and time
+passes. Among the states in which one thing waits, a fair cycle exists exactly if one of their strongly connected
+components takes, inside itself, every step that is owed in all its states. A state that owes nothing is such a
+component, and there the run comes to rest.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from itertools import pairwise
 
 import networkx as nx
 
-from stallproof.checks.engines.explorer.search import SENDING, TICKING, Edge, StateGraph
-from stallproof.checks.harness.snapshots import batcher_views
+from stallproof.checks.engines.explorer.search import StateGraph
+from stallproof.checks.engines.explorer.space import SENDING, TICKING, Transition
+from stallproof.checks.harness.snapshots import LiveSnapshot
 from stallproof.checks.harness.stepped import Driver, Move
-from stallproof.spec.properties import DEADLOCK_FREEDOM, NO_LOST_WAKEUP, NO_STARVATION, sleeps_on_work
-
-
-@dataclass(frozen=True)
-class Liveness:
-    waiting: Callable[[Driver], tuple[str, ...]]  # names whatever must not go on waiting for ever
-    barred: tuple[str, ...]  # the labels of the steps that must not be needed to end that wait
-    fairness: str
-
-
-def _unanswered(driver: Driver) -> tuple[str, ...]:
-    return ("a request",) if driver.context.unanswered else ()
-
-
-def _oversleeping(driver: Driver) -> tuple[str, ...]:
-    views = batcher_views(driver.scheduler.models.values())
-    return tuple(view.name for view in views if sleeps_on_work(view))
-
-
-def _staged(driver: Driver) -> tuple[str, ...]:
-    limiter = driver.scheduler.limiter
-    return tuple(instance.name for instance in limiter.staged) if limiter else ()
-
+from stallproof.spec.properties import EndlessWait
 
 WEAK_FAIRNESS = "A thread whose step stays on offer takes it at last, so every execution ends."
-LIVENESS = {
-    DEADLOCK_FREEDOM.id: Liveness(_unanswered, (SENDING,), "For deadlock-freedom, time passes and clients may stop."),
-    NO_LOST_WAKEUP.id: Liveness(
-        _oversleeping, (SENDING, TICKING), "For no-lost-wakeup, no request or timer may be relied on."
-    ),
-    NO_STARVATION.id: Liveness(_staged, (), "For no-starvation, clients may send for ever."),
-}
+
+_Step = tuple[int, Transition, int]
 
 
-def endless_wait(graph: StateGraph, observer: int, liveness: Liveness) -> tuple[list[Move], list[Move]] | None:
+def waiters(wait: EndlessWait, driver: Driver) -> tuple[str, ...]:
+    """Once clients stop, those that wait are so many, and the waiting must end for all. So they count as one."""
+    waiting = wait.waiting(LiveSnapshot(driver.scheduler))
+    return ("any",) if waiting and wait.clients_stop else waiting
+
+
+def endless_wait(graph: StateGraph, observer: int, wait: EndlessWait) -> tuple[list[Move], list[Move]] | None:
     """A shortest way into a fair cycle on which something waits throughout, and a tour of that cycle."""
+    barred = {label for label, stops in ((SENDING, wait.clients_stop), (TICKING, wait.timers_stop)) if stops}
     states_of: dict[Hashable, set[int]] = defaultdict(set)
     for state, facts in enumerate(graph.facts):
-        waiting = facts[observer]
-        assert isinstance(waiting, tuple)
-        for name in waiting:
+        for name in facts[observer]:  # type: ignore[attr-defined]
             states_of[name].add(state)
-    lassos = [lasso for states in states_of.values() if (lasso := _fair_cycle(graph, states, liveness.barred))]
+    lassos = [lasso for states in states_of.values() if (lasso := _fair_cycle(graph, states, barred))]
     if not lassos:
         return None
     entry, tour = min(lassos, key=lambda lasso: lasso[0])
-    return graph.path_to(entry), [move for edge in tour for move in edge.moves]
+    return graph.path_to(entry), [move for transition in tour for move in transition.moves]
 
 
-def _fair_cycle(graph: StateGraph, states: set[int], barred: tuple[str, ...]) -> tuple[int, list[Edge]] | None:
+def _fair_cycle(graph: StateGraph, states: set[int], barred: set[str]) -> tuple[int, list[Transition]] | None:
+    excused = {SENDING, *barred}
+
     def owed(state: int) -> set[str]:
-        return {edge.label for edge in graph.edges[state]} - {SENDING, *barred}
+        return {transition.label for transition, _ in graph.edges[state]} - excused
 
-    within: nx.DiGraph[int] = nx.DiGraph()
-    within.add_nodes_from(states)
-    inner = {s: [e for e in graph.edges[s] if e.target in states and e.label not in barred] for s in states}
-    within.add_edges_from((s, e.target, {"edge": e}) for s in states for e in inner[s] if e.target is not None)
-    for component in sorted(nx.strongly_connected_components(within), key=min):
-        steps = [(s, edge) for s in sorted(component) for edge in inner[s] if edge.target in component]
+    def steps_within(component: set[int]) -> list[_Step]:
+        return [
+            (source, transition, target)
+            for source in sorted(component)
+            for transition, target in graph.edges[source]
+            if target is not None and target in component and transition.label not in barred
+        ]
+
+    def fair(component: set[int]) -> bool:
         always_owed = set.intersection(*map(owed, component))
-        if always_owed <= {edge.label for _, edge in steps}:
-            return min(component), _tour(within.subgraph(component), steps, owed)
-    return None
+        return always_owed <= {transition.label for _, transition, _ in steps_within(component)}
+
+    successors = {
+        state: [to for step, to in graph.edges[state] if to is not None and to in states and step.label not in barred]
+        for state in states
+    }
+    found = min(filter(fair, _components(successors)), key=min, default=None)
+    return None if found is None else (min(found), _tour(min(found), steps_within(found), owed))
 
 
-def _tour(component: "nx.DiGraph[int]", steps: list[tuple[int, Edge]], owed: Callable[[int], set[str]]) -> list[Edge]:
+def _components(successors: Mapping[int, list[int]]) -> Iterator[set[int]]:
+    """The strongly connected components, by the path-based algorithm. Building a networkx graph would cost more."""
+    depth: dict[int, int] = {}  # a state's place on `pending`, or -1 once its component is known
+    pending: list[int] = []
+    roots: list[int] = []
+    path = [(-1, iter(successors))]
+    while path:
+        for state in path[-1][1]:
+            if (place := depth.get(state)) is None:
+                depth[state] = len(pending)
+                roots.append(len(pending))
+                pending.append(state)
+                path.append((state, iter(successors[state])))
+                break
+            while 0 <= place < roots[-1] if roots else False:
+                roots.pop()
+        else:
+            state = path.pop()[0]
+            if roots and depth[state] == roots[-1]:
+                component = pending[roots.pop() :]
+                del pending[-len(component) :]
+                depth.update(dict.fromkeys(component, -1))
+                yield set(component)
+
+
+def _tour(entry: int, steps: list[_Step], owed: Callable[[int], set[str]]) -> list[Transition]:
     """A closed walk on which each step that is owed at its start is taken, or is no longer on offer."""
-    entry = here = min(component)
-    tour: list[Edge] = []
-    still_owed = owed(entry)
+    component: nx.DiGraph[int] = nx.DiGraph()
+    component.add_node(entry)
+    component.add_edges_from((source, target, {"by": transition}) for source, transition, target in steps)
+
+    def along(path: list[int]) -> list[_Step]:
+        return [(source, component.edges[source, target]["by"], target) for source, target in pairwise(path)]
+
+    here, still_owed = entry, owed(entry)
+    tour: list[_Step] = []
     while steps and (still_owed or not tour):
         paths = nx.single_source_shortest_path(component, here)
-        helpful = [
-            (s, e)
-            for s, e in steps
-            if e.target is not None and (not still_owed or still_owed - (owed(e.target) - {e.label}))
-        ]
-        source, edge = min(helpful, key=lambda step: len(paths[step[0]]))
-        for taken in (*_edges(component, paths[source]), edge):
-            assert taken.target is not None
-            tour.append(taken)
-            here = taken.target
-            still_owed &= owed(here) - {taken.label}
-    return [*tour, *_edges(component, nx.shortest_path(component, here, entry))]
-
-
-def _edges(component: "nx.DiGraph[int]", path: list[int]) -> list[Edge]:
-    return [component.edges[pair]["edge"] for pair in nx.utils.pairwise(path)]
+        helpful = [step for step in steps if not still_owed or still_owed - (owed(step[2]) - {step[1].label})]
+        nearest = min(helpful, key=lambda step: len(paths[step[0]]))
+        for step in (*along(paths[nearest[0]]), nearest):
+            tour.append(step)
+            here = step[2]
+            still_owed &= owed(here) - {step[1].label}
+    return [transition for _, transition, _ in (*tour, *along(nx.shortest_path(component, here, entry)))]

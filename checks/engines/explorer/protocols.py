@@ -5,18 +5,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from stallproof.checks.engines.task import OUT_OF_TIME, Brief, Task, reached
+from stallproof.checks.engines.task import OUT_OF_TIME, Task, VerifyOptions, reached
 from stallproof.spec.properties import (
-    CONSUMER_COUNT,
-    NO_LOST_WAKEUP,
-    NO_STALLED_INSTANCE,
     PROPERTIES,
-    RESOURCE_SAFETY,
     broken_invariants,
 )
 from stallproof.spec.protocols.consumers import Consumers
 from stallproof.spec.protocols.grants import Grants
-from stallproof.spec.protocols.protocol import AbstractProtocol
+from stallproof.spec.protocols.protocol import AbstractProtocol, judged_on
 from stallproof.spec.protocols.wakeups import Wakeups
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 
@@ -24,18 +20,18 @@ DEFAULT_INSTANCES = 12
 MOST_STATES = 2_000_000
 
 
-def tasks(brief: Brief) -> Iterator[Task]:
-    if brief.allocator is None:
-        size = brief.instances or DEFAULT_INSTANCES
-        yield task_for(Consumers(size, brief.behaviour), brief, CONSUMER_COUNT.id)
-        yield task_for(Wakeups(size, brief.behaviour), brief, NO_LOST_WAKEUP.id)
+def tasks(options: VerifyOptions) -> Iterator[Task]:
+    if options.allocator is None:
+        size = options.instances or DEFAULT_INSTANCES
+        yield task_for(Consumers(size, options.behaviour), options)
+        yield task_for(Wakeups(size, options.behaviour), options)
         needs = tuple((2, 1, 1, 0)[index % 4] for index in range(size))
-        yield task_for(Grants(needs, 2, brief.behaviour), brief, NO_STALLED_INSTANCE.id, RESOURCE_SAFETY.id)
+        yield task_for(Grants(needs, 2, options.behaviour), options)
 
 
-def task_for(protocol: AbstractProtocol[Any], brief: Brief, *properties: str) -> Task:
-    work = partial(_explore, protocol)
-    return Task(Engine.EXPLORER, Subject.PROTOCOL, protocol.about, brief.among(properties), brief, work)
+def task_for(protocol: AbstractProtocol[Any], options: VerifyOptions) -> Task:
+    work, properties = partial(_explore, protocol), (each.id for each in judged_on(protocol))
+    return Task(Engine.EXPLORER, Subject.PROTOCOL, protocol.about, options.among(properties), options, work)
 
 
 def _explore(protocol: AbstractProtocol[Any], task: Task) -> list[Result]:
@@ -51,8 +47,8 @@ def _explore(protocol: AbstractProtocol[Any], task: Task) -> list[Result]:
             results[broken.id] = _violated(task, broken.id, f"After {_steps_to(state, parents)}: {message}")
         if not unbroken:
             break
-        if len(states) > MOST_STATES or task.brief.out_of_time:
-            why = OUT_OF_TIME if task.brief.out_of_time else f"it has over {MOST_STATES:,} states"
+        if len(states) > MOST_STATES or task.options.out_of_time:
+            why = OUT_OF_TIME if task.options.out_of_time else f"it has over {MOST_STATES:,} states"
             verdict, detail = Verdict.UNKNOWN, f"The search stopped, as {why}."
             break
         for name, after, situation in protocol.steps(state):
@@ -77,5 +73,5 @@ def _steps_to(state: Hashable, parents: dict[Hashable, tuple[Hashable, str] | No
 def _violated(task: Task, property_id: str, detail: str) -> Result:
     from stallproof.checks.engines.explorer.shortest import quick_counterexample
 
-    run = quick_counterexample(task.brief, property_id)
+    run = quick_counterexample(task.options, property_id)
     return replace(task.result(property_id, Verdict.VIOLATED, detail), counterexample=run)

@@ -7,39 +7,41 @@ from typing import Any
 
 from stallproof.checks.engines.explorer.benches import Bench
 from stallproof.checks.engines.explorer.search import StateGraph
-from stallproof.checks.engines.task import Brief
+from stallproof.checks.engines.task import VerifyOptions
 from stallproof.checks.harness.snapshots import idle_threads
 from stallproof.checks.harness.stepped import Driver
 from stallproof.impl.schedulers.interface import Waiting
 from stallproof.spec.inputs.scenario import Action
-from stallproof.spec.properties import CONSUMER_COUNT, NO_LOST_WAKEUP, NO_STALLED_INSTANCE, RESOURCE_SAFETY
+from stallproof.spec.properties import Property
 from stallproof.spec.protocols.consumers import Consumers, ConsumerState
 from stallproof.spec.protocols.grants import Grants, GrantState
-from stallproof.spec.protocols.protocol import AbstractProtocol
+from stallproof.spec.protocols.protocol import AbstractProtocol, judged_on
 from stallproof.spec.protocols.wakeups import Phase, WakeState, Wakeups
 
 
 @dataclass(frozen=True)
 class Refinement:
-    name: str
     protocol: AbstractProtocol[Any]
     abstraction: Callable[[Driver], Hashable]
-    properties: tuple[str, ...]
     most_steps: int = 1  # of the protocol, for one of the implementation
 
+    @property
+    def properties(self) -> tuple[Property, ...]:
+        return judged_on(self.protocol)
 
-def refinement_of(bench: Bench, brief: Brief) -> Refinement | None:
+
+def refinement_of(bench: Bench, options: VerifyOptions) -> Refinement | None:
     """The protocol that speaks of this bench, if there is one."""
     instances = [instance for config in bench.system.models.values() for instance in config.instances]
-    if bench.properties == (CONSUMER_COUNT,):
-        return Refinement("consumer", Consumers(len(instances), brief.behaviour), _consumers, (CONSUMER_COUNT.id,))
-    if bench.properties == (NO_LOST_WAKEUP,):
-        return Refinement("wake-up", Wakeups(len(instances), brief.behaviour), _wakeups, (NO_LOST_WAKEUP.id,))
-    if NO_STALLED_INSTANCE in bench.properties and brief.allocator is None and len(bench.system.totals()) == 1:
+    if bench.refines is Consumers:
+        return Refinement(Consumers(len(instances), options.behaviour), _consumers)
+    if bench.refines is Wakeups:
+        return Refinement(Wakeups(len(instances), options.behaviour), _wakeups)
+    if bench.refines is Grants and options.allocator is None:
         (total,) = bench.system.totals().values()
-        grants = Grants(tuple(sum(each.needs.values()) for each in instances), total, brief.behaviour)
+        grants = Grants(tuple(sum(each.needs.values()) for each in instances), total, options.behaviour)
         # One step can release an instance and stage it again.
-        return Refinement("grant", grants, _grants, (NO_STALLED_INSTANCE.id, RESOURCE_SAFETY.id), most_steps=2)
+        return Refinement(grants, _grants, most_steps=2)
     return None
 
 
@@ -53,10 +55,10 @@ def unmatched_step(graph: StateGraph, observer: int, refinement: Refinement) -> 
         return f"it starts as {graph.facts[0][observer]}"
     for source, edges in enumerate(graph.edges):
         before = graph.facts[source][observer]
-        for edge in edges:
-            after = before if edge.target is None else graph.facts[edge.target][observer]
+        for transition, target in edges:
+            after = before if target is None else graph.facts[target][observer]
             if after not in reachable(before, refinement.most_steps):
-                return f"`{edge.label}` leads from {before} to {after}"
+                return f"`{transition.label}` leads from {before} to {after}"
     return None
 
 

@@ -1,56 +1,51 @@
-"""Breadth-first search of the implementation's states."""
+"""Breadth-first search of the implementation's states, so the first run found to break a property is a shortest."""
 
-from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from stallproof.checks.engines.explorer.benches import Bench, Reduction
-from stallproof.checks.engines.explorer.checkpoint import Checkpoint
-from stallproof.checks.engines.explorer.fingerprint import Fingerprinter
-from stallproof.checks.engines.task import OUT_OF_TIME, Brief
-from stallproof.checks.harness.snapshots import violations
-from stallproof.checks.harness.stepped import Driver, Move, Send, Tick
+from stallproof.checks.engines.explorer.benches import Bench
+from stallproof.checks.engines.explorer.space import StateSpace, Transition
+from stallproof.checks.engines.explorer.state.store import State
+from stallproof.checks.engines.explorer.state.terms import UnclassifiedState
+from stallproof.checks.engines.task import OUT_OF_TIME, VerifyOptions
+from stallproof.checks.harness.snapshots import LiveSnapshot
+from stallproof.checks.harness.stepped import Driver, Move
 from stallproof.impl.locks import LockLog
-from stallproof.spec.inputs.scenario import Action
-from stallproof.spec.properties import Property
+from stallproof.spec.properties import Property, Situation
 
-MOST_STATES = 400_000
+MOST_STATES = 1_000_000
+STATES_PAST_A_FAULT = 8_000  # under unlimited traffic a fault can make a queue, and so the search, endless
 
-SENDING = "a client sends"
-TICKING = "time passes"
-
-
-@dataclass(frozen=True, slots=True)
-class Edge:
-    target: int | None  # None where it leaves the bench's bound
-    label: str  # who moves, for fairness
-    moves: tuple[Move, ...]
+# A transition that is on offer, and the state that it leads to: None where the search does not follow it.
+Edge = tuple[Transition, int | None]
 
 
 @dataclass
 class StateGraph:
-    edges: list[list[Edge]] = field(default_factory=lambda: [[]])
-    parents: list[tuple[int, tuple[Move, ...]]] = field(default_factory=lambda: [(0, ())])
+    """States are numbered from 0 in the order in which they were found."""
+
+    edges: list[list[Edge]] = field(default_factory=list)
+    parents: list[tuple[int, Transition]] = field(default_factory=list)  # of the states from 1 on
     facts: list[tuple[Hashable, ...]] = field(default_factory=list)  # what each observer said of each state
     broken: dict[str, list[Move]] = field(default_factory=dict)  # a shortest way to break each invariant
+    seen: set[Situation] = field(default_factory=set)
+    timed: bool = False
     cut_short: str | None = None
 
     def path_to(self, state: int) -> list[Move]:
         path: list[Move] = []
         while state:
-            state, moves = self.parents[state]
-            path[:0] = moves
+            state, transition = self.parents[state - 1]
+            path[:0] = transition.moves
         return path
 
 
+@dataclass(frozen=True)
 class Search:
-    def __init__(self, bench: Bench, brief: Brief, lock_log: LockLog | None = None) -> None:
-        self.bench = bench
-        self.brief = brief
-        self.driver = Driver(brief.setup(bench.system), lock_log)
-        self.models = self.driver.scheduler.models
-        self.fingerprint = Fingerprinter(self.driver, bench)
-        self.timed = any(model.scheduler.threads for model in self.models.values())
+    bench: Bench
+    options: VerifyOptions
+    lock_log: LockLog | None = None
 
     def run(
         self,
@@ -59,73 +54,61 @@ class Search:
         most_states: int = MOST_STATES,
         to_the_end: bool = True,
     ) -> StateGraph:
-        """Judges the invariants after every step. Without `to_the_end`, it stops once all are broken."""
+        """Judges the invariants in every state. Without `to_the_end`, it stops once all are broken."""
         graph = StateGraph()
-        unbroken = list(invariants)
-        numbers = {self.fingerprint(): 0}
-        graph.facts.append(tuple(observe(self.driver) for observe in observers))
-        frontier = deque([(0, Checkpoint(self.driver))])
-        while frontier and (unbroken or to_the_end):
-            if len(numbers) > most_states or self.brief.out_of_time:
-                graph.cut_short = OUT_OF_TIME if self.brief.out_of_time else f"it has over {most_states:,} states"
-                break
-            source, checkpoint = frontier.popleft()
-            checkpoint.restore()
-            for index, (label, move) in enumerate(list(self.choices())):
-                if index:
-                    checkpoint.restore()
-                moves = self.take(move)
-                for broken, _ in list(violations(self.driver.scheduler, unbroken)):
-                    unbroken.remove(broken)
-                    graph.broken[broken.id] = [*graph.path_to(source), *moves]
-                key = self.fingerprint()
-                if key is not None and key not in numbers:
-                    numbers[key] = len(numbers)
-                    graph.edges.append([])
-                    graph.parents.append((source, moves))
-                    graph.facts.append(tuple(observe(self.driver) for observe in observers))
-                    frontier.append((numbers[key], Checkpoint(self.driver)))
-                graph.edges[source].append(Edge(numbers.get(key), label, moves))
+        try:
+            space = StateSpace(self.bench, self.options.setup(self.bench.system), self.lock_log)
+            graph.seen, graph.timed = space.seen, space.timed
+            graph.cut_short = self._fill(graph, space, invariants, observers, most_states, to_the_end)
+        except UnclassifiedState as error:
+            graph.cut_short = str(error)
         return graph
 
-    def choices(self) -> Iterator[tuple[str, Move]]:
-        symmetric = Reduction.SYMMETRY in self.bench.reductions
-        offered = set()
-        for send in self.bench.sends:
-            if self._may_send(send):
-                yield SENDING, send
-        for name, thread in self.driver.threads.items():
-            if action := thread.offer():
-                label = f"{thread.model_name if symmetric else name} {action}"
-                if label not in offered:
-                    offered.add(label)
-                    yield label, name
-        if self.timed:
-            yield TICKING, Tick()
+    def _fill(
+        self,
+        graph: StateGraph,
+        space: StateSpace,
+        invariants: Collection[Property],
+        observers: Sequence[Callable[[Driver], Hashable]],
+        most_states: int,
+        to_the_end: bool,
+    ) -> str | None:
+        memory, symmetry = space.memory, space.symmetry
+        judges = {memory.question(partial(_breaks, each, space.driver)): each for each in invariants}
+        looks = [memory.question(partial(observe, space.driver)) for observe in observers]
+        states: list[State] = [0]
+        numbers: dict[Hashable, int] = {0: 0, symmetry.key(0) if symmetry else 0: 0}
+        for source, state in enumerate(states):
+            if source > most_states:
+                return f"it has over {most_states:,} states"
+            if not source % 64 and self.options.out_of_time:
+                return OUT_OF_TIME
+            memory.go_to(state)
+            for judge in [*filter(memory.ask, judges)]:
+                graph.broken[judges.pop(judge).id] = graph.path_to(source)
+                if self.bench.requests is None:
+                    most_states = min(most_states, source + STATES_PAST_A_FAULT)
+            if not (judges or to_the_end):
+                break
+            graph.facts.append(tuple(map(memory.ask, looks)))
+            transitions = space.transitions()
+            only = next((each for each in transitions if each.local), None)
+            edges: list[Edge] = []
+            for transition in transitions:
+                target = None
+                if transition.within_bound and only in (None, transition):
+                    after = transition.after(state)
+                    if (target := numbers.get(after)) is None:
+                        target = numbers[after] = (
+                            numbers.setdefault(symmetry.key(after), len(states)) if symmetry else len(states)
+                        )
+                        if target == len(states):
+                            states.append(after)
+                            graph.parents.append((source, transition))
+                edges.append((transition, target))
+            graph.edges.append(edges)
+        return None
 
-    def _may_send(self, send: Send) -> bool:
-        if self.bench.requests is not None:
-            return self.driver.sent < self.bench.requests
-        model = self.models[send.model]
-        if threads := model.scheduler.threads:
-            return sum(1 for thread in threads for _ in thread.queued()) < self.bench.backlog
-        busy = len(model.queues.instances) - len(model.limited.available)
-        return busy + len(model.limited.waiting) < self.bench.backlog
 
-    def take(self, move: Move) -> tuple[Move, ...]:
-        """Makes the move, and then every step that a reduction leaves no choice about."""
-        self.driver.apply(move)
-        moves = [move]
-        at_once: tuple[Action, ...] = ()
-        if Reduction.LOCAL_STEPS in self.bench.reductions:
-            at_once = (Action.TAKE, Action.PARK)  # with no batcher, and the limiter on
-        if free_wake_ups := Reduction.FREE_WAKE_UPS in self.bench.reductions:
-            at_once = (Action.SLEEP, Action.WAKE_BATCHER, Action.FINISH)
-        for name, thread in self.driver.threads.items() if at_once else ():
-            while thread.offer() in at_once:
-                self.driver.apply(name)
-                moves.append(name)
-        for model in self.models.values() if free_wake_ups else ():
-            for batcher in model.scheduler.threads:
-                batcher.wake()
-        return tuple(moves)
+def _breaks(invariant: Property, driver: Driver) -> bool:
+    return bool(invariant.broken and invariant.broken(LiveSnapshot(driver.scheduler)))

@@ -12,7 +12,8 @@ from stallproof.impl.allocators import allocator_for
 from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import RateLimiter
 from stallproof.impl.resources import ResourcePools
-from stallproof.spec.properties import Situation, within_capacity
+from stallproof.spec.properties import Situation
+from stallproof.spec.properties._pools import within_capacity
 from stallproof.spec.triton.behaviour import Behaviour
 
 NATURAL_NEEDS = "No need is negative."

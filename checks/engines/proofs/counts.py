@@ -12,7 +12,8 @@ from stallproof.checks.engines.proofs.theorem import Theorem
 from stallproof.impl.context import Context, Inference, Thread
 from stallproof.impl.instance_queue import InstanceQueue, ModelInstance, PayloadQueues
 from stallproof.impl.payload import Kind, Payload
-from stallproof.spec.properties import Situation, count_is_exact
+from stallproof.spec.properties import Situation
+from stallproof.spec.properties.consumer_count import count_is_exact
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import Instance, ModelConfig
 

@@ -13,7 +13,8 @@ from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import RateLimiter
 from stallproof.impl.resources import ResourcePools
-from stallproof.spec.properties import Situation, within_capacity
+from stallproof.spec.properties import Situation
+from stallproof.spec.properties._pools import within_capacity
 from stallproof.spec.triton.allocator import StagedInstance
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import Instance

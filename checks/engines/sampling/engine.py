@@ -14,49 +14,40 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from stallproof.checks.engines.interrupts import interrupts_deferred
 from stallproof.checks.engines.sampling.machines import (
-    BatcherMachine,
-    BoundPayloadMachine,
-    Broken,
+    MACHINES,
     Campaign,
-    Enough,
-    LimiterMachine,
+    CampaignOver,
+    PropertyBroken,
     SchedulerMachine,
     broken_now,
 )
-from stallproof.checks.engines.task import OUT_OF_TIME, Brief, Task, reached
+from stallproof.checks.engines.task import OUT_OF_TIME, Task, VerifyOptions, reached
 from stallproof.checks.harness.counterexample import counterexample
 from stallproof.checks.harness.shrink import prune
 from stallproof.checks.harness.stepped import Driver, Move
-from stallproof.spec import properties as p
+from stallproof.spec.properties import PROPERTIES, Trait, judged_with
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 
 DEFAULT_INSTANCES = 4
 RULES_A_RUN = 12
 
-_OF_QUEUES = (p.CONSUMER_COUNT, p.DEADLOCK_FREEDOM, p.REQUEST_CONSERVATION, p.BATCH_BOUNDS)
-# Each machine with what it draws, how many runs it makes, and the properties that it judges.
-MACHINES: dict[type[SchedulerMachine], tuple[str, int, tuple[p.Property, ...]]] = {
-    BatcherMachine: ("drawn batchers", 250, (*_OF_QUEUES, p.NO_LOST_WAKEUP)),
-    BoundPayloadMachine: ("drawn device-blocking models", 60, _OF_QUEUES),
-    LimiterMachine: ("drawn limiters with calls", 250, (*_OF_QUEUES, p.NO_STALLED_INSTANCE, p.RESOURCE_SAFETY)),
-}
 
-
-def tasks(brief: Brief) -> Iterator[Task]:
-    for machine, (about, runs, judged) in MACHINES.items():
-        if brief.allocator is None or machine is LimiterMachine:
-            bound = f"{runs} runs on {about}, up to {brief.instances or DEFAULT_INSTANCES} instances a model"
-            properties = brief.among(each.id for each in judged)
-            yield Task(Engine.HYPOTHESIS, Subject.IMPLEMENTATION, bound, properties, brief, partial(_sample, machine))
+def tasks(options: VerifyOptions) -> Iterator[Task]:
+    for machine in MACHINES:
+        if options.allocator is None or Trait.LIMITER in machine.traits:
+            size = options.instances or DEFAULT_INSTANCES
+            bound = f"{machine.runs} runs on {machine.about}, up to {size} instances a model"
+            properties = options.among(each.id for each in judged_with(machine.traits))
+            yield Task(Engine.HYPOTHESIS, Subject.IMPLEMENTATION, bound, properties, options, partial(_sample, machine))
 
 
 def _sample(machine: type[SchedulerMachine], task: Task) -> list[Result]:
     """A violation ends a campaign, so another then starts for the properties that are left."""
     results = {}
-    unbroken = [p.PROPERTIES[name] for name in task.properties]
+    unbroken = [PROPERTIES[name] for name in task.properties]
     while unbroken:
         with interrupts_deferred() as interrupted:
-            campaign = Campaign(task.brief, list(unbroken), task.brief.instances or DEFAULT_INSTANCES, interrupted)
+            campaign = Campaign(task.options, list(unbroken), task.options.instances or DEFAULT_INSTANCES, interrupted)
             repeatable = _run(machine, campaign)
         if campaign.error:
             raise campaign.error
@@ -78,7 +69,7 @@ def _sample(machine: type[SchedulerMachine], task: Task) -> list[Result]:
 def _run(machine: type[SchedulerMachine], campaign: Campaign) -> bool:
     """False if Hypothesis saw a run go differently the second time, as it also does when a campaign is ended."""
     settings = hypothesis.settings(
-        max_examples=MACHINES[machine][1],
+        max_examples=machine.runs,
         stateful_step_count=RULES_A_RUN,
         phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
         database=None,
@@ -90,7 +81,7 @@ def _run(machine: type[SchedulerMachine], campaign: Campaign) -> bool:
         suppress_health_check=list(hypothesis.HealthCheck),
     )
 
-    @hypothesis.seed(campaign.brief.seed)
+    @hypothesis.seed(campaign.options.seed)
     def factory() -> SchedulerMachine:
         return machine(campaign)
 
@@ -101,7 +92,7 @@ def _run(machine: type[SchedulerMachine], campaign: Campaign) -> bool:
         set_hypothesis_home_dir(home)
         try:
             run_state_machine_as_test(factory, settings=settings)  # type: ignore[arg-type]
-        except (Broken, Enough):
+        except (PropertyBroken, CampaignOver):
             pass
         except Flaky:
             return False
@@ -110,7 +101,7 @@ def _run(machine: type[SchedulerMachine], campaign: Campaign) -> bool:
     return True
 
 
-def _violated(task: Task, failure: Broken) -> Result:
+def _violated(task: Task, failure: PropertyBroken) -> Result:
     """Hypothesis has shrunk the system and the rules. A rule is many steps, so the steps are shrunk here."""
 
     def until_broken(moves: Sequence[Move]) -> list[Move]:

@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from stallproof.checks.engines.sampling import strategies as drawn
-from stallproof.checks.engines.task import Brief
-from stallproof.checks.harness.snapshots import violations
+from stallproof.checks.engines.task import VerifyOptions
+from stallproof.checks.harness.snapshots import violations, violations_at_rest
 from stallproof.checks.harness.stepped import Driver, Move, Send, Setup, Tick
-from stallproof.impl.model import Model
+from stallproof.impl.model import LoadedModel
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.scenario import Action
-from stallproof.spec.properties import DEADLOCK_FREEDOM, Property, Situation
+from stallproof.spec.properties import Property, Situation, Trait
 from stallproof.spec.triton.config import System
 
 SHRINKING_RUNS = 150  # bounded by work, not time, so that a seed repeats exactly
@@ -30,7 +30,7 @@ LONGEST_STRETCH = 300  # steps; a sound scheduler comes to rest long before
 picks = st.integers(0, 11)
 
 
-class Broken(Exception):
+class PropertyBroken(Exception):
     def __init__(self, broken: Property, setup: Setup, moves: Sequence[Move]) -> None:
         super().__init__(broken.id)
         self.broken = broken
@@ -42,7 +42,7 @@ class Broken(Exception):
 class Campaign:
     """What the runs of one machine share."""
 
-    brief: Brief
+    options: VerifyOptions
     properties: list[Property]
     most_instances: int
     interrupted: Event
@@ -50,14 +50,14 @@ class Campaign:
     runs: int = 0
     steps: int = 0
     last_run: float = inf
-    failure: "Broken | None" = None  # the one with the fewest moves
+    failure: "PropertyBroken | None" = None  # the one with the fewest moves
     error: InputError | None = None  # of a user's allocator
 
     @property
     def over(self) -> bool:
-        return bool(self.brief.out_of_time or self.interrupted.is_set() or self.runs >= self.last_run or self.error)
+        return bool(self.options.out_of_time or self.interrupted.is_set() or self.runs >= self.last_run or self.error)
 
-    def failed(self, failure: "Broken") -> None:
+    def failed(self, failure: "PropertyBroken") -> None:
         self.last_run = min(self.last_run, self.runs + SHRINKING_RUNS)
         if self.failure is None or len(failure.moves) <= len(self.failure.moves):
             self.failure = failure
@@ -68,15 +68,19 @@ class Campaign:
 def broken_now(driver: Driver, properties: Sequence[Property]) -> Property | None:
     for broken, _ in violations(driver.scheduler, properties):
         return broken
-    return DEADLOCK_FREEDOM if DEADLOCK_FREEDOM in properties and driver.stuck else None
+    hung = next(violations_at_rest(driver.scheduler, properties), None)
+    return hung[0] if hung and driver.at_rest else None
 
 
-class Enough(KeyboardInterrupt):
+class CampaignOver(KeyboardInterrupt):
     """Ends a campaign. Hypothesis lets only an interrupt through; it would try to shrink anything else."""
 
 
 class SchedulerMachine(RuleBasedStateMachine):
     systems: Callable[[int], st.SearchStrategy[System]]
+    about: str  # what it draws
+    runs = 250
+    traits = Trait.BATCHER | Trait.TRUE_WAKE_UPS  # it judges every property whose needs these meet
 
     def __init__(self, campaign: Campaign) -> None:
         super().__init__()
@@ -86,10 +90,10 @@ class SchedulerMachine(RuleBasedStateMachine):
     @initialize(data=st.data())
     def load(self, data: st.DataObject) -> None:
         if self.campaign.over:
-            raise Enough
-        self.setup = self.campaign.brief.setup(data.draw(self.systems(self.campaign.most_instances)))
+            raise CampaignOver
+        self.setup = self.campaign.options.setup(data.draw(self.systems(self.campaign.most_instances)))
         self.driver = Driver(self.setup)
-        self.driver.situations.seen = self.campaign.seen
+        self.driver.history.seen = self.campaign.seen
         self.models = list(self.driver.scheduler.models.values())
         self.campaign.runs += 1
 
@@ -116,11 +120,11 @@ class SchedulerMachine(RuleBasedStateMachine):
                 self.driver.apply(move)
             except InputError as error:
                 self.campaign.error = error
-                raise Enough from None
+                raise CampaignOver from None
             self.moves.append(move)
             self.campaign.steps += 1
             if broken := broken_now(self.driver, self.campaign.properties):
-                self.campaign.failed(failure := Broken(broken, self.setup, self.moves))
+                self.campaign.failed(failure := PropertyBroken(broken, self.setup, self.moves))
                 raise failure
 
     def run_threads(self, allowed: Callable[[str, Action | None], bool]) -> None:
@@ -132,13 +136,14 @@ class SchedulerMachine(RuleBasedStateMachine):
                 return
             self.move(name)
 
-    def run_batcher(self, model: Model, until: Action | None = None) -> None:
+    def run_batcher(self, model: LoadedModel, until: Action | None = None) -> None:
         batchers = [thread.name for thread in model.scheduler.threads]
         self.run_threads(lambda name, action: name in batchers and action is not until)
 
 
 class BatcherMachine(SchedulerMachine):
     systems = staticmethod(drawn.batched_models)
+    about = "drawn batchers"
 
     @rule(
         sizes=st.lists(st.sampled_from((1, 1, 1, 2, 8)), min_size=2, max_size=5),
@@ -185,6 +190,8 @@ class BatcherMachine(SchedulerMachine):
 
 class BoundPayloadMachine(SchedulerMachine):
     systems = staticmethod(drawn.device_blocking_models)
+    about = "drawn device-blocking models"
+    runs = 60
 
     @rule(chosen=st.lists(st.none() | picks, min_size=1, max_size=3), size=st.sampled_from((1, 2, 3)))
     def burst_to_chosen_instances(self, chosen: list[int | None], size: int) -> None:
@@ -198,6 +205,8 @@ class BoundPayloadMachine(SchedulerMachine):
 
 class LimiterMachine(SchedulerMachine):
     systems = staticmethod(drawn.limited_systems)
+    about = "drawn limiters with calls"
+    traits = SchedulerMachine.traits | Trait.LIMITER
 
     @rule(order=st.lists(picks, min_size=1, max_size=6))
     def burst_while_executions_last(self, order: list[int]) -> None:
@@ -227,3 +236,6 @@ class LimiterMachine(SchedulerMachine):
     def end(self, thread: str) -> None:
         self.move(thread)
         self.run_threads(lambda name, action: action not in (Action.CALL, Action.FINISH))
+
+
+MACHINES: tuple[type[SchedulerMachine], ...] = (BatcherMachine, BoundPayloadMachine, LimiterMachine)

@@ -40,10 +40,10 @@ class Steering:
 
     def merges(self, plan: Plan) -> bool:
         """Follows the plan, and stops at its first merge."""
-        self.driver.situations.seen.clear()
+        self.driver.history.seen.clear()
         for cue in plan:
             self._follow(cue)
-            if Situation.MERGE in self.driver.situations.seen:
+            if Situation.MERGE in self.driver.history.seen:
                 return True
         return False
 
@@ -74,7 +74,7 @@ class Steering:
                 taker = next((each for each in self.model.workers if each.offer() is Action.TAKE), None)
                 if taker:
                     self._move(taker.name)
-                    if Situation.MERGE not in self.driver.situations.seen:
+                    if Situation.MERGE not in self.driver.history.seen:
                         self._move(taker.name)  # its wake-up to the batcher
             case Cue.FINISH:
                 for worker in self.model.workers:

@@ -10,10 +10,12 @@ hope of more. A payload that it *closes* gets no further requests.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
+from typing import Annotated
 
 from stallproof.impl.context import US, Inference
 from stallproof.impl.payload import Payload
 from stallproof.impl.schedulers.dynamic.request_queue import Queued
+from stallproof.spec.state_marks import Deadline
 from stallproof.spec.triton.config import ModelConfig
 
 
@@ -22,7 +24,7 @@ class Scan:
     total: int  # with what the payload already holds
     requests: list[Inference] = field(default_factory=list)
     mark: int = 0  # how many of them make the best batch; 0 for none
-    nearest_timeout: float = inf
+    nearest_timeout: Annotated[float, Deadline("it has come, or it has not")] = inf
     overshot: bool = False
     full: bool = False
     shape_changed: bool = False

@@ -42,7 +42,7 @@ class Batcher(SchedulerThread):
         self.standing_scan: Scan | None = None
         self.next = Action.TIME_OUT
         self.waiting = Waiting.FOR_REQUESTS
-        self.sleep_ends = LONGEST_SLEEP
+        self.sleep_ends = context.now + LONGEST_SLEEP
         self.wake_kept = False
 
     # Called from other threads.
@@ -133,7 +133,7 @@ class Batcher(SchedulerThread):
                     return events.CheckedGate(Found.NO_REQUESTS, rejected)
             self.waiting, self.sleep_ends = Waiting.AT_GATE, self.context.now + LONGEST_SLEEP
         if self.gate_is_open():
-            self.next, self.waiting = Action.CHOOSE, None
+            self.next, self.waiting, self.sleep_ends = Action.CHOOSE, None, inf
             return events.CheckedGate(Found.OPEN_GATE, rejected)
         self.next = Action.SLEEP
         return events.CheckedGate(Found.CLOSED_GATE, rejected)

@@ -3,19 +3,23 @@
 from collections import deque
 from collections.abc import Iterator
 from math import inf
+from typing import Annotated
 
-from stallproof.impl.context import US, Context, Inference, Part
+from stallproof.impl.context import US, Context, Inference
 from stallproof.spec.properties import Situation
+from stallproof.spec.state_marks import Deadline
 from stallproof.spec.triton.config import Batching, QueuePolicy
 
 # A request, and the time after which it has expired.
 Queued = tuple[Inference, float]
 
 
-class PriorityLevel(Part):
+class PriorityLevel:
+    fresh: Annotated[deque[Queued], Deadline("a request has expired, or it has not")]
+
     def __init__(self, policy: QueuePolicy) -> None:
         self.policy = policy
-        self.fresh: deque[Queued] = deque()
+        self.fresh = deque()
         self.delayed: deque[Queued] = deque()  # expired under DELAY: behind the others, and safe from now on
 
     def __len__(self) -> int:
@@ -32,7 +36,7 @@ class PriorityLevel(Part):
         return request.arrived + timeout_us * US if timeout_us else inf
 
 
-class RequestQueue(Part):
+class RequestQueue:
     """Nothing times a request. It is found to have expired only by a scan or a sweep."""
 
     def __init__(self, context: Context, batching: Batching) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from stallproof.checks.queries.registry import ENTRIES as QUERY_RULE_ENTRIES
 from stallproof.checks.rules.registry import ENTRIES as RULE_ENTRIES
 from stallproof.spec.catalogue.entry import Entry
-from stallproof.spec.properties import PROPERTY_ENTRIES
+from stallproof.spec.properties import ENTRIES as PROPERTY_ENTRIES
 
 FAMILIES: Mapping[str, tuple[Entry, ...]] = {
     "Rules for model repositories": RULE_ENTRIES,

@@ -4,7 +4,7 @@ import inspect
 import linecache
 import sys
 import textwrap
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from unittest import mock
 
@@ -30,19 +30,26 @@ class Mutant:
     new: str
     behaviour: Behaviour = ALL_PATCHES
     in_proved_code: bool = True  # False where it breaks only what the proofs take on trust
+    also: tuple = ()  # further edits, each (owner, function, old, new)
 
     @contextmanager
     def applied(self):
-        original = getattr(self.owner, self.function)
-        source = textwrap.dedent(inspect.getsource(original))
-        assert source.count(self.old) == 1, f"{self.name} no longer matches {self.function}"
-        source = source.replace(self.old, self.new)
-        file = f"<{self.name}>"
-        linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
-        made = {}
-        exec(compile(source, file, "exec"), vars(sys.modules[original.__module__]), made)
-        with mock.patch.object(self.owner, self.function, made[self.function]):
+        edits = ((self.owner, self.function, self.old, self.new), *self.also)
+        with ExitStack() as stack:
+            for index, (owner, function, old, new) in enumerate(edits):
+                edited = _edited(getattr(owner, function), old, new, f"<{self.name} {index}>")
+                stack.enter_context(mock.patch.object(owner, function, edited))
             yield
+
+
+def _edited(original, old, new, file):
+    source = textwrap.dedent(inspect.getsource(original))
+    assert source.count(old) == 1, f"{file} no longer matches {original.__name__}"
+    source = source.replace(old, new)
+    linecache.cache[file] = (len(source), None, source.splitlines(keepends=True), file)
+    made = {}
+    exec(compile(source, file, "exec"), vars(sys.modules[original.__module__]), made)
+    return made[original.__name__]
 
 
 def breaking(property_id, *edits, **options):

@@ -7,7 +7,7 @@ import pytest
 from stallproof.checks.engines.proofs.engine import THEOREMS
 from stallproof.checks.engines.proofs.theorem import Status, prove
 from stallproof.checks.engines.run import plan, run_task
-from stallproof.checks.engines.task import Brief
+from stallproof.checks.engines.task import VerifyOptions
 from stallproof.spec.properties import PROPERTIES
 from stallproof.spec.results.verdicts import Engine, Subject, Verdict
 from tests.checks.engines.mutants import MUTANTS
@@ -15,7 +15,7 @@ from tests.support import ROOT
 
 
 def tasks_for(mutant, engines=()):
-    return plan([Brief(mutant.behaviour, (mutant.breaks,))], engines, [Subject.IMPLEMENTATION])
+    return plan([VerifyOptions(mutant.behaviour, (mutant.breaks,))], engines, [Subject.IMPLEMENTATION])
 
 
 def claiming(mutant):

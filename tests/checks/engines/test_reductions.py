@@ -7,11 +7,13 @@ import pytest
 
 from stallproof.checks.engines.explorer import benches
 from stallproof.checks.engines.explorer.benches import Reduction
-from stallproof.checks.engines.explorer.checkpoint import Checkpoint
 from stallproof.checks.engines.explorer.implementation import task_for
 from stallproof.checks.engines.explorer.search import Search
+from stallproof.checks.engines.explorer.space import StateSpace
 from stallproof.checks.engines.run import run_task
-from stallproof.checks.engines.task import Brief
+from stallproof.checks.engines.task import VerifyOptions
+from stallproof.checks.harness.snapshots import LiveSnapshot
+from stallproof.checks.harness.stepped import Driver, Setup
 from stallproof.spec.results.verdicts import Verdict
 from stallproof.spec.triton.behaviour import ALL_PATCHES, RELEASED
 from tests.checks.engines.mutants import BY_NAME
@@ -22,6 +24,7 @@ REDUCED = {
     "batcher": replace(next(benches.batchers()), requests=2),
     "limiter": replace(next(benches.limiters()), requests=2),
 }
+REDUCED_PROPERTIES = {bench.about: bench.properties for bench in REDUCED.values()}
 BUGS = {
     "consumers": ("no credit", "credit twice", "push without a claim"),
     "wakeups": ("park without waking", "forget an early wake-up"),
@@ -31,7 +34,8 @@ BUGS = {
 
 
 def violated(bench, behaviour):
-    results = run_task(task_for(bench, Brief(behaviour)))
+    judged = tuple(each.id for each in bench.properties if each in REDUCED_PROPERTIES[bench.about])
+    results = run_task(task_for(bench, VerifyOptions(behaviour, judged)))
     return {result.property for result in results if result.verdict is Verdict.VIOLATED}
 
 
@@ -47,7 +51,7 @@ def test_a_reduced_search_finds_the_same_bugs(name, bug):
         assert violated(REDUCED[name], ALL_PATCHES) == violated(REDUCED[name].unreduced(), ALL_PATCHES) != set()
 
 
-@pytest.mark.parametrize("reduction", [Reduction.SYMMETRY, Reduction.FREE_WAKE_UPS, Reduction.NO_SIZES])
+@pytest.mark.parametrize("reduction", [Reduction.SYMMETRY, Reduction.FREE_WAKE_UPS])
 def test_each_reduction_alone_reaches_the_same_counts_in_fewer_states(reduction):
     def counts(driver):
         queues = driver.scheduler.models["m"].queues
@@ -55,29 +59,36 @@ def test_each_reduction_alone_reaches_the_same_counts_in_fewer_states(reduction)
 
     bench = benches.consumers(2)
     reduced, full = (
-        Search(each, Brief(RELEASED)).run((), [counts]) for each in (bench.unreduced(reduction), bench.unreduced())
+        Search(each, VerifyOptions(RELEASED)).run((), [counts])
+        for each in (bench.unreduced(reduction), bench.unreduced())
     )
     assert set(reduced.facts) == set(full.facts)
     assert len(reduced.facts) < len(full.facts)
 
 
+def seen_from_outside(driver):
+    offers = {name: thread.offer() for name, thread in driver.threads.items()}
+    snapshot = LiveSnapshot(driver.scheduler)
+    waiting = [[(each.batch, each.shape) for each in requests] for requests in driver.history.waiting.values()]
+    return offers, snapshot.queues, snapshot.batchers, snapshot.limiter.staged, waiting
+
+
 @pytest.mark.parametrize("bench", benches.all_benches(3), ids=lambda bench: bench.about[:40])
-def test_states_with_one_fingerprint_have_the_same_successors(bench):
-    """Otherwise the fingerprint forgets something that matters, and the search is not exhaustive."""
-    search = Search(bench, Brief(ALL_PATCHES))
-    start, draw, successors_of, compared = Checkpoint(search.driver), random.Random(0), {}, 0
-    for _ in range(25):
-        start.restore()
+def test_a_walk_through_saved_states_stays_in_step_with_a_plain_scheduler(bench):
+    """Otherwise a mark, the horizon or a remembered answer forgets something that matters."""
+    setup = Setup(bench.system, RELEASED)
+    space, draw, compared = StateSpace(bench.unreduced(), setup), random.Random(0), 0
+    look = space.memory.question(lambda: seen_from_outside(space.driver))
+    for _ in range(12):
+        state, plain = 0, Driver(setup)
         for _ in range(40):
-            key, here, moves = search.fingerprint(), Checkpoint(search.driver), [move for _, move in search.choices()]
-            if key is None or not moves:
+            space.memory.go_to(state)
+            assert space.memory.ask(look) == seen_from_outside(plain)
+            compared += 1
+            transition = draw.choice(space.transitions() or [None])
+            if transition is None or not transition.within_bound:
                 break
-            successors = set()
-            for move in moves:
-                search.take(move)
-                successors.add(search.fingerprint())
-                here.restore()
-            compared += key in successors_of
-            assert successors_of.setdefault(key, successors) == successors
-            search.take(draw.choice(moves))
-    assert compared > 20
+            state = transition.after(state)
+            for move in transition.moves:
+                plain.apply(move)
+    assert compared > 100

@@ -7,7 +7,7 @@ import pytest
 import stallproof
 from stallproof.checks.engines import run as verification
 from stallproof.checks.engines.sampling.engine import tasks as sampling_tasks
-from stallproof.checks.engines.task import Brief
+from stallproof.checks.engines.task import VerifyOptions
 from stallproof.impl import allocators
 from stallproof.impl.rate_limiter import RateLimiter
 from stallproof.spec.triton.behaviour import RELEASED
@@ -29,8 +29,9 @@ def replayed(counterexample, folder):
     return cli_json("simulate", file)[1]["violations"]
 
 
-def test_each_known_fault_is_found_as_released_and_gone_when_patched(tmp_path):
-    status, report = cli_json("verify")
+@pytest.mark.slow
+def test_each_known_fault_is_found_as_released_and_gone_when_patched(full_verify, tmp_path):
+    status, report = full_verify
     assert status == 0
     assert having(report, "violated", patched=False) == KNOWN_FAULTS
     assert having(report, "violated", patched=True) == {"no-starvation"}
@@ -60,7 +61,7 @@ def test_each_patch_cures_its_own_fault(patch, name, status):
 @pytest.mark.parametrize("seed", range(20))
 @pytest.mark.parametrize(("name", "machine"), [("consumer-count", 0), ("deadlock-freedom", -1)])
 def test_hypothesis_alone_finds_and_shrinks_each_fault(name, machine, seed):
-    (result,) = verification.run_task(list(sampling_tasks(Brief(RELEASED, (name,), seed=seed)))[machine])
+    (result,) = verification.run_task(list(sampling_tasks(VerifyOptions(RELEASED, (name,), seed=seed)))[machine])
     assert result.counterexample.violation(name).step < 12
 
 

@@ -6,16 +6,16 @@ from dataclasses import replace
 from math import inf
 
 from stallproof.checks.engines.run import conclusion, plan, run_tasks
-from stallproof.checks.engines.task import Brief
+from stallproof.checks.engines.task import VerifyOptions
 from stallproof.checks.engines.user_allocator import UserAllocator
 from stallproof.jobs.executor import Executor
 from stallproof.spec.errors import MAX_INSTANCES, InputError
-from stallproof.spec.properties import DEADLOCK_FREEDOM, NO_STALLED_INSTANCE, NO_STARVATION, PROPERTIES, RESOURCE_SAFETY
+from stallproof.spec.properties import PROPERTIES
 from stallproof.spec.results.verdicts import Engine, Subject, VerifyReport
 from stallproof.spec.triton.allocator import Allocator
 from stallproof.spec.triton.behaviour import ALL_PATCHES, RELEASED, Behaviour, Patch, parse_patches
 
-OF_ALLOCATORS = (NO_STALLED_INSTANCE.id, DEADLOCK_FREEDOM.id, RESOURCE_SAFETY.id, NO_STARVATION.id)
+OF_ALLOCATORS = tuple(each.id for each in PROPERTIES.values() if each.of_allocators)
 MAX_SEEDS = 100_000
 
 
@@ -49,14 +49,14 @@ def run_verify(
     else:
         behaviours = [RELEASED, ALL_PATCHES] if patches is None else [Behaviour(parse_patches(patches))]
     wanted = tuple(properties) or (OF_ALLOCATORS if policy else tuple(PROPERTIES))
-    briefs = [Brief(behaviour, wanted, instances, seed, deadline, policy) for behaviour in behaviours]
-    tasks = plan(briefs, [Engine(name) for name in engines], [Subject(subject)] if subject else [])
+    variants = [VerifyOptions(behaviour, wanted, instances, seed, deadline, policy) for behaviour in behaviours]
+    tasks = plan(variants, [Engine(name) for name in engines], [Subject(subject)] if subject else [])
     if unchecked := [name for name in properties if not any(name in task.properties for task in tasks)]:
         raise InputError(f"nothing checks {unchecked[0]} with these flags; drop --engine, --subject or --allocator")
     if not tasks:
         raise InputError("nothing is checked with these flags; drop --engine, --subject or --allocator")
     tasks += [
-        replace(task, brief=replace(task.brief, seed=further), bound=f"{task.bound}, seed {further}")
+        replace(task, options=replace(task.options, seed=further), bound=f"{task.bound}, seed {further}")
         for further in range(seed + 1, seed + seeds)
         for task in tasks
         if task.engine is Engine.HYPOTHESIS

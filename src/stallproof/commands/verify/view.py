@@ -28,7 +28,6 @@ from stallproof.spec.properties import PROPERTIES
 from stallproof.spec.results.verdicts import Engine, Result, Verdict, VerifyReport
 
 FEW_RESULTS = 8
-TRADE_OFF = "no-starvation"
 STRONGEST_FIRST = (Verdict.VIOLATED, Verdict.PROVED, Verdict.EXHAUSTED, Verdict.SAMPLED, Verdict.UNKNOWN)
 VERDICT_TONES = dict(zip(STRONGEST_FIRST, (Tone.BAD, Tone.GOOD, Tone.GOOD, Tone.INFO, Tone.WARN), strict=True))
 MEANINGS = {
@@ -139,7 +138,7 @@ def _engines(results: Sequence[Result], verdict: Verdict) -> str:
 
 
 def is_trade_off(result: Result) -> bool:
-    return result.property == TRADE_OFF
+    return PROPERTIES[result.property].trade_off
 
 
 def _violations(results: Sequence[Result]) -> Iterator[Block]:
@@ -181,7 +180,7 @@ def _bounds_by_engine(results: Sequence[Result], limits: DetailLimits) -> Iterat
     """A bound lists its searches, which many results share. Each is named once."""
     searches: dict[str, dict[str, None]] = defaultdict(dict)
     for result in results:
-        for search in result.bound.split("; "):
+        for search in result.searches or (result.bound,):
             searches[f"{result.engine} on the {result.subject}"][search] = None
     for engine, found in searches.items():
         yield Paragraph("", engine)

@@ -1,0 +1,182 @@
+"""The states of one bench, and the transitions between them.
+
+Three things that grow for ever are kept finite, so that a search can end.
+
+- The clock stands still, and a tick moves every stored time back. All times past the bench's *horizon*, its longest
+  delay or timeout, are one.
+- Requests are named after where they are: their place in their model's order of arrival, or the thread that runs them.
+- A field that is marked (`spec/state_marks.py`) is looked at only as far as its mark says.
+"""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from stallproof.checks.engines.explorer.benches import Bench, Reduction
+from stallproof.checks.engines.explorer.state.memory import Memory, Question
+from stallproof.checks.engines.explorer.state.store import State, Store
+from stallproof.checks.engines.explorer.state.symmetry import NAME_MARK, Symmetry
+from stallproof.checks.engines.explorer.state.terms import NOW, OBJECT, REQUEST, TIME, UNSET, Term
+from stallproof.checks.harness.stepped import TICK_US, Driver, Move, Send, Setup, Tick
+from stallproof.impl.context import US, Inference
+from stallproof.impl.locks import LockLog
+from stallproof.spec.inputs.scenario import Action
+from stallproof.spec.state_marks import UntilItRuns
+
+SENDING = "a client sends"
+TICKING = "time passes"
+
+_ANSWERED = "answered"
+_LOCAL = (Action.TAKE, Action.PARK)  # with no batcher, and the limiter on
+_ONLY_WAKE = (Action.SLEEP, Action.WAKE_BATCHER, Action.FINISH)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Transition:
+    """What a move does to every state in which the fields that it read are the same."""
+
+    label: str  # who moves, for fairness
+    moves: tuple[Move, ...]  # the move, and the steps that a reduction leaves no choice about
+    changes: State = 0
+    rewrites: tuple[Callable[[State], State], ...] = ()  # of the whole state, afterwards
+    within_bound: bool = True
+    local: bool = False  # it commutes with every other, so no other need be tried beside it
+
+    def after(self, state: State) -> State:
+        state ^= self.changes
+        for rewrite in self.rewrites:
+            state = rewrite(state)
+        return state
+
+
+class StateSpace:
+    def __init__(self, bench: Bench, setup: Setup, lock_log: LockLog | None = None) -> None:
+        self.bench = bench
+        self.driver = driver = Driver(setup, lock_log, now=NOW)
+        self.seen = driver.history.seen
+        models = driver.scheduler.models.values()
+        self.timed = any(model.scheduler.threads for model in models)
+        members = {
+            worker.name: (worker, *worker.served, *(instance.queue for instance in worker.served))
+            for model in models
+            for worker in model.workers
+        }
+        # No count that a sound scheduler keeps goes far beyond its instances and its requests.
+        most_counts = 2 * len(members) + 8 if bench.requests is None else 4_096
+        horizon = bench.horizon_us and bench.horizon_us * US + 1
+        self.store = Store(driver, horizon, [setup.allocator, lock_log], most_counts)
+        self.memory = Memory(self.store)
+        self.symmetry = Symmetry(self.store, members) if Reduction.SYMMETRY in bench.reductions else None
+        self._age = self.store.rewriter(_aged, lambda: self.store.with_times)
+        self._tick = Transition(TICKING, (Tick(),), rewrites=(self._age,))
+        self._renamers: dict[Hashable, Callable[[State], State]] = {}
+        self._questions: dict[Move, Question[Transition | None]] = {}
+        self._movers = self.memory.question(
+            lambda: [*map(self._question, bench.sends), *map(self._question, driver.threads)]
+        )
+
+    def transitions(self) -> list[Transition]:
+        """Those of the state that the memory is at."""
+        ask = self.memory.ask
+        movers = ask(self._movers)
+        if self.symmetry:
+            signatures = self.symmetry.signatures(self.memory.state)[1]
+            repeats = [
+                self._questions[name]
+                for name, member in self.symmetry.names.items()
+                if signatures.index(signatures[member]) < member
+            ]
+            movers = [mover for mover in movers if mover not in repeats]
+        found = [transition for mover in movers if (transition := ask(mover))]
+        if self.timed and not self.bench.spaced:
+            found.append(self._tick)
+        return found
+
+    def _question(self, move: Move) -> Question[Transition | None]:
+        if move not in self._questions:
+            self._questions[move] = self.memory.question(partial(self._transition, move))
+        return self._questions[move]
+
+    def _transition(self, move: Move) -> Transition | None:
+        driver, bench = self.driver, self.bench
+        label, action = SENDING, None
+        if isinstance(move, str):
+            thread = driver.threads[move]
+            if (action := thread.offer()) is None:
+                return None
+            label = f"{thread.model_name if self.symmetry else move} {action}"
+        elif isinstance(move, Send) and not self._may_send(move):
+            return None
+        moves = self._make(move)
+        within_bound = bench.rank_spread is None or self._level_ranks(bench.rank_spread)
+        rewrites = []
+        if changed := self.store.changed_requests():
+            rewrites.append(self.store.rewriter(lambda term: changed.get(term, term), lambda: self.store.with_requests))
+        if vars(driver.history):  # it is empty unless the step was heard
+            rewrites.append(self._renamer())
+        if bench.spaced and label is SENDING:
+            moves.append(Tick())
+            rewrites.append(self._age)
+        local = Reduction.LOCAL_STEPS in bench.reductions and action in _LOCAL
+        return Transition(label, tuple(moves), self.store.changes(), tuple(rewrites), within_bound, local)
+
+    def _may_send(self, send: Send) -> bool:
+        if self.bench.requests is not None:
+            return self.driver.sent < self.bench.requests
+        model = self.driver.scheduler.models[send.model]
+        if threads := model.scheduler.threads:
+            return sum(1 for thread in threads for _ in thread.queued()) < self.bench.backlog
+        busy = len(model.queues.instances) - len(model.limited.available)
+        return busy + len(model.limited.waiting) < self.bench.backlog
+
+    def _make(self, move: Move) -> list[Move]:
+        driver = self.driver
+        driver.apply(move)
+        moves = [move]
+        if self.bench.requests is None and isinstance(move, Send):
+            driver.sent = 0
+        if Reduction.FREE_WAKE_UPS in self.bench.reductions:
+            while isinstance(move, str) and driver.threads[move].offer() in _ONLY_WAKE:
+                driver.apply(move)
+                moves.append(move)
+            for model in driver.scheduler.models.values():
+                for thread in model.scheduler.threads:
+                    thread.wake()
+        return moves
+
+    def _level_ranks(self, spread: int) -> bool:
+        """Only the differences of ranks matter. One staged instance may lag by any amount: it stays the top."""
+        instances = [each for model in self.driver.scheduler.models.values() for each in model.queues.instances]
+        best, second = sorted(instances)[:2]
+        base = second.rank if best.staged_for else best.rank
+        for instance in instances:
+            instance.rank = max(instance.rank - base, -spread - 1)
+        return max(instance.rank for instance in instances) <= spread
+
+    def _renamer(self) -> Callable[[State], State]:
+        history = self.driver.history
+        names: dict[str, tuple[str, bool]] = {}
+        for model, requests in history.waiting.items():
+            names |= {each.id: (f"{model}@{place}", True) for place, each in enumerate(requests)}
+        for thread, running in history.running.items():
+            names |= {each.id: (f"{thread.name}{NAME_MARK}{place}", False) for place, each in enumerate(running)}
+        key = frozenset(names.items())
+        if key not in self._renamers:
+            self._renamers[key] = self.store.rewriter(partial(_renamed, names), lambda: self.store.with_requests)
+        return self._renamers[key]
+
+
+def _aged(term: Term) -> Term:
+    return (TIME, max(term[1] - TICK_US * US, term[2]), term[2]) if term[0] is TIME else term
+
+
+def _renamed(names: Mapping[str, tuple[str, bool]], term: Term) -> Term:
+    """`names` gives each unanswered request's new name, and whether it is still waiting to run."""
+    if not ((term[0] is REQUEST or term[0] is OBJECT) and term[1].kind is Inference):
+        return term
+    tag, layout, old_name, *fields = term
+    name, waiting = names.get(old_name, (_ANSWERED, False))
+    if not waiting:
+        marked = zip(fields, layout.marks[1:], strict=True)
+        fields = [UNSET if isinstance(mark, UntilItRuns) else field for field, mark in marked]
+    return tag, layout, name, *fields

@@ -1,0 +1,1 @@
+"""Reads a running scheduler's state from its objects' own fields, knowing nothing of what they mean."""

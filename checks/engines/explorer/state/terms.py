@@ -1,0 +1,269 @@
+"""Turns Python values into terms, and back.
+
+A *term* is an immutable, hashable copy of a value. Plain values stand for themselves, a *fixture* (an object that
+lasts as long as the server, or a constant) stands in a `Box`, and all else is a tuple that starts with a tag. A *node*
+is a list, a dict or an object that is no fixture. Nodes are numbered as they are met, and a second reference to one
+gives only its number, so a term keeps who shares what, and no addresses.
+
+Requests are the exception. Each has a name of its own, so each holder has a copy, and equal copies are built as one
+object. Otherwise the ledger, which holds them all, would tie every field to every other.
+
+The clock of a search stands still at `NOW`, which is so large that any number near it must be a time. So no field has
+to be declared one, and none can be overlooked when time passes.
+"""
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
+from functools import cache, partial
+from math import inf
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Annotated, Any, get_origin
+
+from stallproof.impl.context import Inference
+from stallproof.spec.state_marks import Deadline, Forgotten, Mark, Unordered
+
+NOW = 2**52
+_EARLIEST = NOW // 2
+
+Term = Any
+
+TIME = "time"  # (TIME, when, the earliest time that is told from those before it)
+AGAIN = "again"  # (AGAIN, the node's number)
+TUPLE = "tuple"  # (TUPLE, what builds it from an iterable, *items)
+ITEMS = "items"  # (ITEMS, what builds an empty list, deque or set, *items)
+PAIRS = "pairs"  # (PAIRS, what builds an empty dict, *pairs)
+BAG = "bag"  # as PAIRS, in an order of our own
+OBJECT = "object"  # (OBJECT, its layout, *the values of its fields)
+REQUEST = "request"  # as OBJECT, and no node
+
+
+class UnclassifiedState(Exception):
+    """The scheduler keeps state that a search cannot save, or that it said it would not read."""
+
+
+class Box:
+    """Stands for a value by its identity."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+UNSET = Box(None)  # a field that has no value
+
+
+class Layout:
+    """A class, and the fields that an object of it has."""
+
+    def __init__(self, kind: type, names: tuple[str, ...]) -> None:
+        self.kind = kind
+        self.names = names
+        self.marks = tuple(marks_of(kind).get(name) for name in names)
+
+
+@cache
+def marks_of(kind: type) -> Mapping[str, Mark]:
+    notes = {name: note for base in reversed(kind.__mro__) for name, note in _annotated(base)}
+    return {name: mark for name, note in notes.items() for mark in note.__metadata__ if isinstance(mark, Mark)}
+
+
+def _annotated(kind: type) -> Iterable[tuple[str, Any]]:
+    return (
+        (name, note) for name, note in getattr(kind, "__annotations__", {}).items() if get_origin(note) is Annotated
+    )
+
+
+@cache
+def _slots_of(kind: type) -> tuple[str, ...]:
+    if not all("__slots__" in vars(base) or base.__dictoffset__ for base in kind.__mro__[:-1]) or issubclass(
+        kind, (list, dict, set, deque, FunctionType)
+    ):
+        raise UnclassifiedState(f"holds a {kind.__name__}, whose state a search cannot save")
+    return tuple(name for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
+
+
+_layout = cache(Layout)
+_call = cache(partial)
+
+
+def is_constant(value: Any) -> bool:
+    """Configurations, classes, and functions that close over nothing."""
+    if isinstance(value, FunctionType):
+        return value.__closure__ is None
+    if isinstance(value, BuiltinFunctionType):
+        return not isinstance(value.__self__, list | dict | set | deque)
+    frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
+    return isinstance(value, type) or (frozen and type(value).__module__.startswith("stallproof.spec."))
+
+
+def _method(parts: Iterable[Any]) -> MethodType:
+    return MethodType(*parts)
+
+
+def _partial(parts: Iterable[Any]) -> Any:
+    function, arguments, keywords = parts
+    return partial(function, *arguments, **dict(keywords))
+
+
+class Codec:
+    """`nodes` and `built` belong to the term at hand, and `requests` to the step at hand. The caller empties them."""
+
+    def __init__(self, horizon: int) -> None:
+        self.long_ago = NOW - horizon
+        self.boxes: dict[int, Box] = {}
+        self.nodes: dict[int, int] = {}
+        self.built: list[Any] = []
+        self.requests: dict[Term, Inference] = {}
+        self._references = 0  # to nodes, so far
+        self._plain: set[type] = {type(None), bool, str, bytes}
+        self._constants: dict[Any, Box] = {}
+        self._order: dict[Term, int] = {}
+
+    def keep(self, fixture: Any) -> None:
+        self.boxes[id(fixture)] = Box(fixture)
+
+    def in_order(self, terms: Iterable[Term]) -> list[Term]:
+        order = self._order
+        return sorted(terms, key=lambda term: order.setdefault(term, len(order)))
+
+    def term(self, value: Any, mark: Mark | None = None) -> Term:
+        kind = type(value)
+        if kind in self._plain:
+            return value
+        if kind is int or kind is float:
+            if not _EARLIEST < value < inf:
+                return value
+            earliest = NOW - 1 if type(mark) is Deadline else self.long_ago
+            return TIME, max(value, earliest), earliest
+        if box := self.boxes.get(id(value)):
+            return box
+        if (number := self.nodes.get(id(value))) is not None:
+            self._references += 1
+            return AGAIN, number
+        if kind is list:
+            self._meet(value)
+            return ITEMS, list, *[self.term(item, mark) for item in value]
+        if kind is tuple:
+            return TUPLE, tuple, *[self.term(item, mark) for item in value]
+        if kind is Inference:
+            return self._request(value)
+        return self._rarer(value, kind, mark)
+
+    def _rarer(self, value: Any, kind: type, mark: Mark | None) -> Term:
+        if kind is deque:
+            self._meet(value)
+            return ITEMS, _call(deque, maxlen=value.maxlen), *[self.term(item, mark) for item in value]
+        if kind in (dict, Counter, OrderedDict, defaultdict):
+            self._meet(value)
+            make = _call(defaultdict, value.default_factory) if kind is defaultdict else kind
+            before = self._references
+            pairs = [(TUPLE, tuple, self.term(key, mark), self.term(item, mark)) for key, item in value.items()]
+            if type(mark) is Unordered and self._references == before:
+                return BAG, make, *self.in_order(pairs)
+            return PAIRS, make, *pairs
+        if kind in (set, frozenset):
+            if kind is set:
+                self._meet(value)
+            before = self._references
+            items = [self.term(item, mark) for item in value]
+            if self._references != before:
+                raise UnclassifiedState("holds a set of changing objects, which has no order; use a dict")
+            return ITEMS if kind is set else TUPLE, kind, *self.in_order(items)
+        if issubclass(kind, Enum):
+            self._plain.add(kind)
+            return value
+        if issubclass(kind, tuple) and hasattr(kind, "_make"):
+            return TUPLE, kind._make, *[self.term(item, mark) for item in value]
+        if kind is MethodType:
+            return TUPLE, _method, self._constant(value.__func__), self.term(value.__self__)
+        if kind is partial:
+            return TUPLE, _partial, *map(self.term, (value.func, value.args, tuple(value.keywords.items())))
+        if is_constant(value):
+            return self._constant(value)
+        self._meet(value)
+        return OBJECT, *self._fields(value)
+
+    def _meet(self, node: Any) -> None:
+        self._references += 1
+        self.nodes[id(node)] = len(self.nodes)
+
+    def _request(self, request: Inference) -> Term:
+        """One that points at a node is a node too: its holders share what it points at."""
+        self._meet(request)
+        before = self._references
+        fields = self._fields(request)
+        if self._references != before:
+            return OBJECT, *fields
+        del self.nodes[id(request)]
+        self._references -= 1
+        return REQUEST, *fields
+
+    def _fields(self, value: Any) -> tuple[Term, ...]:
+        kind: type = type(value)
+        layout = _layout(kind, _slots_of(kind) + tuple(getattr(value, "__dict__", ())))
+        return layout, *[
+            UNSET
+            if type(mark) is Forgotten or (item := getattr(value, name, UNSET)) is UNSET
+            else self.term(item, mark)
+            for name, mark in zip(layout.names, layout.marks, strict=True)
+        ]
+
+    def _constant(self, value: Any) -> Box:
+        try:
+            box = self._constants.setdefault(value, Box(value))
+        except TypeError:
+            box = Box(value)
+        if box.value is value:
+            self.boxes[id(value)] = box
+        return box
+
+    def value(self, term: Term) -> Any:
+        if type(term) is not tuple:
+            return term.value if type(term) is Box else term
+        tag = term[0]
+        if tag is ITEMS:
+            self.built.append(items := term[1]())
+            (items.update if term[1] is set else items.extend)(map(self.value, term[2:]))
+            return items
+        if tag is TUPLE:
+            return term[1](map(self.value, term[2:]))
+        if tag is TIME:
+            return term[1]
+        if tag is AGAIN:
+            return self.built[term[1]]
+        if tag is PAIRS or tag is BAG:
+            self.built.append(pairs := term[1]())
+            for _, _, key, item in term[2:]:
+                key = self.value(key)
+                pairs[key] = self.value(item)
+            return pairs
+        if tag is REQUEST and (request := self.requests.get(term)):
+            return request
+        made: Any = object.__new__(term[1].kind)
+        if tag is REQUEST:
+            self.requests[term] = made
+        else:
+            self.built.append(made)
+        for name, item in zip(term[1].names, term[2:], strict=True):
+            if item is not UNSET:
+                object.__setattr__(made, name, self.value(item))
+        return made
+
+    def rewritten(self, term: Term, change: Callable[[Term], Term]) -> Term:
+        """Applies `change` to each tuple in the term, innermost first."""
+        if type(term) is not tuple:
+            return term
+        parts = [self.rewritten(part, change) if type(part) is tuple else part for part in term]
+        term = change(tuple(parts))
+        return (*term[:2], *self.in_order(term[2:])) if term[0] is BAG else term
+
+
+def parts_of(term: Term) -> Iterable[Term]:
+    """The term, and all that is in it."""
+    found = [term]
+    for part in found:
+        if type(part) is tuple:
+            found += part
+    return found
