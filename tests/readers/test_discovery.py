@@ -121,7 +121,7 @@ def test_a_checked_file_is_never_written_over(flag, file, tmp_path):
         (["absent"], "no such file"),
         (["empty"], "no model and no query"),
         (["m", "--set", "size"], "NAME=VALUE"),
-        (["m", "--gpus", "-1"], "GPUs"),
+        (["m", "--gpus", "-1"], "--gpus must be a whole number from 0"),
         (["m", "--triton-version", "latest"], "latest"),
         (["m", "--patch", "nope"], "nope"),
         (["m", "--server-args=--rate-limit=on"], "execution_count"),
