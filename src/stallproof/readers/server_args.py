@@ -17,6 +17,10 @@ _VALUED = {
     "model-store": "model-s",
     "backend-config": "backend-c",
     "strict-model-config": "strict-m",
+    "model-control-mode": "model-cont",
+    "load-model": "load",
+    "model-load-thread-count": "model-load-t",
+    "model-namespacing": "model-n",
 }
 _NO_AUTO_COMPLETE = "disable-auto-complete-config"
 _TRUE = ("true", "on", "1")
@@ -31,6 +35,10 @@ class ServerArgs:
     default_max_batch_size: int  # what a backend's auto-complete gives a model that can batch
     tensorrt_blocks_device: bool
     repositories: int
+    namespacing: bool  # two repositories may hold one name
+    explicit_control: bool  # only `load_models` are loaded at start-up, and clients or models load the rest
+    load_models: tuple[str, ...]  # "*" stands for all
+    load_threads: int
     warnings: tuple[str, ...]
 
 
@@ -58,6 +66,10 @@ def parse_server_args(args: str | Sequence[str]) -> ServerArgs:
         default_max_batch_size=_integer(backend.get("default-max-batch-size", "4"), "--backend-config"),
         tensorrt_blocks_device=backend.get("tensorrt,execution-policy") != "BLOCKING",
         repositories=len({*given["model-repository"], *given["model-store"]}),
+        namespacing=_last(given["model-namespacing"]).lower() in _TRUE,
+        explicit_control=_last(given["model-control-mode"]).lower() == "explicit",
+        load_models=tuple(given["load-model"]),
+        load_threads=_integer(_last(given["model-load-thread-count"]) or "4", "--model-load-thread-count"),
         warnings=tuple(warnings),
     )
 

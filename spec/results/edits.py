@@ -1,0 +1,35 @@
+"""A fix as data: what a rule asks to change, and the lines of the user's file that change for it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SetField:
+    """Sets or removes one field of a `config.pbtxt`. The blocks around it are added where they are missing."""
+
+    file: str
+    path: str  # "dynamic_batching.default_queue_policy.max_queue_size", "instance_group.0.count"
+    value: str | None  # as a config writes it: `4`, `"name"`, `[1, 2]`, `{ count: 2 }`. None removes the field.
+
+
+@dataclass(frozen=True)
+class ReplaceText:
+    """Replaces a string of a YAML or JSON file, such as a query, whatever its quotes and line breaks."""
+
+    file: str
+    line: int  # where the string starts
+    old: str  # as the file's reader decodes it
+    new: str
+
+
+Change = SetField | ReplaceText
+
+
+@dataclass(frozen=True)
+class TextEdit:
+    """Whole lines of a file, with their line ends, and those that take their place."""
+
+    file: str
+    line: int  # the first line of `old`, which is never empty in a file that has any
+    old: str
+    new: str
