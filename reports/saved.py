@@ -2,28 +2,22 @@
 
 import io
 import json
-import re
-from collections import Counter
 from pathlib import Path
 
+from stallproof.reports.document.blocks import UniqueNames
 from stallproof.reports.document.view import View
 from stallproof.reports.files import write_atomically
 from stallproof.reports.formats.json import dumps
 from stallproof.spec.results.query_counterexample import QueryCounterexample
 from stallproof.spec.results.run import Run
 
-LONGEST_STEM = 120
-
 
 def save_counterexamples(view: View, folder: Path) -> list[Path]:
     """The same report gives the same names, so a second run replaces the files of the first."""
-    uses: Counter[str] = Counter()
+    names = UniqueNames()
     saved = []
     for words, example in view.counterexamples():
-        # Lower case, as some file systems ignore case. No stem has a dot, so a number after one is unique.
-        stem = re.sub(r"[^a-z0-9_]+", "-", "-".join(words).lower()).strip("-")[:LONGEST_STEM]
-        uses[stem] += 1
-        name = stem if uses[stem] == 1 else f"{stem}.{uses[stem]}"
+        name = names.new(*words)
         if isinstance(example, Run):
             path, text = folder / f"{name}.json", dumps(example.scenario.to_json())
         else:

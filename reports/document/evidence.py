@@ -2,11 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
-from stallproof.reports.document.blocks import Block, Bullets, Code, Figure, Paragraph, Section, Tone, Trace, table
+from stallproof.reports.document.blocks import (
+    BarPlot,
+    Block,
+    Bullets,
+    Code,
+    Figure,
+    Paragraph,
+    PlottedValue,
+    Section,
+    Tone,
+    Trace,
+    table,
+)
 from stallproof.reports.document.words import counted, figure, listed, place, visible
 from stallproof.spec.results.query_counterexample import QueryCounterexample
 from stallproof.spec.results.run import Run
 from stallproof.spec.results.verdicts import LockEdge, LockGraph
+
+MOST_SERIES = 6
 
 
 def counterexample_blocks(example: Run | QueryCounterexample | None, property_id: str | None = None) -> Iterator[Block]:
@@ -18,7 +32,7 @@ def counterexample_blocks(example: Run | QueryCounterexample | None, property_id
 
 def _query_blocks(example: QueryCounterexample) -> Iterator[Block]:
     yield Paragraph("", "Query")
-    yield Code(example.query.strip())
+    yield Code(example.query.strip(), "promql")
     yield Paragraph("", f"Traffic in its {figure(example.window_s)} s window")
     rows = [(f.pod, f.model, figure(f.requests), figure(f.wait_us), f.note) for f in example.traffic]
     yield table(("pod", "model", "requests", "wait (us)", "note"), rows, (2, 3))
@@ -29,7 +43,8 @@ def _query_blocks(example: QueryCounterexample) -> Iterator[Block]:
             f"From {counted(replicas.current, 'replica')} and a target of {figure(replicas.target)}, the autoscaler "
             f"chooses {replicas.chosen}; the true wait calls for {replicas.needed}."
         )
-    yield Figure(example)
+    read = [PlottedValue("query gives", value, Tone.BAD) for value in example.reported[:MOST_SERIES] or [None]]
+    yield BarPlot("", [PlottedValue("true wait", example.true_wait), *read], example.unit, drawn_only=True)
 
 
 def lock_blocks(graph: LockGraph) -> Iterator[Block]:

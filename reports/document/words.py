@@ -6,10 +6,18 @@ from collections.abc import Iterable, Sequence
 
 from stallproof.spec.triton.behaviour import ALL_PATCHES
 
+UPSTREAM = "https://github.com/triton-inference-server"
+_UPSTREAM_CHANGE = re.compile(r"(?<![\w/-])((?:core|server|python_backend)#[0-9]{1,6})\b")
+
 
 def visible(text: str) -> str:
     """Spells out what a terminal or parser would act on: escapes, line ends, direction marks, lone surrogates."""
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def visible_code(line: str) -> str:
+    """Keeps tabs, which belong to what is pasted."""
+    return "\t".join(map(visible, line.split("\t")))
 
 
 def visible_lines(text: str) -> str:
@@ -73,3 +81,13 @@ def code_spans(text: str) -> list[tuple[str, bool]]:
     """Splits a message into its parts, each with whether it stood between backticks."""
     parts = re.split(r"(?<!`)`([^`]+)`(?!`)", text)
     return [(part, index % 2 == 1) for index, part in enumerate(parts) if part]
+
+
+def upstream_links(text: str) -> list[tuple[str, str]]:
+    """Splits a message into its parts, each with a URL if it names an upstream thread, as core#509 does."""
+
+    def url(reference: str) -> str:
+        repository, _, number = reference.partition("#")
+        return f"{UPSTREAM}/{repository}/{'issues' if repository == 'server' else 'pull'}/{number}"
+
+    return [(part, url(part) if index % 2 else "") for index, part in enumerate(_UPSTREAM_CHANGE.split(text)) if part]

@@ -4,27 +4,31 @@ import re
 from collections.abc import Iterable, Iterator
 
 from stallproof.reports.document.blocks import (
+    BarPlot,
     Block,
     Bullets,
     Cell,
     Code,
     DetailLimits,
+    LinePlot,
     Outline,
     Paragraph,
+    Quote,
     Section,
     Table,
     Tone,
     Trace,
 )
+from stallproof.reports.document.plots import plot_in_words
 from stallproof.reports.document.trace_rows import TraceRows
 from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph
-from stallproof.reports.document.words import code_spans, visible, visible_lines
+from stallproof.reports.document.words import code_spans, upstream_links, visible, visible_code
 from stallproof.reports.formats.mermaid import sequence_diagram
 
 COMMENT_LIMIT = 65_000  # GitHub refuses a comment of more than 65,536 characters
 DETAIL_LEVELS = (DetailLimits(20, 30, 40, traces=5), DetailLimits(8, 10, 20), DetailLimits(1, 2, 10))
-MARKUP = re.compile(r"[\\`*\[\]<|~&$#]|(?<!-)>|(?<![^\W_])_|_(?![^\W_])")
+MARKUP = re.compile(r"[\\`*\[\]<|~&$#]|!$|(?<!-)>|(?<![^\W_])_|_(?![^\W_])")
 # GitHub makes mentions and links of these even where they are escaped. A word joiner stops it, and does not show.
 LINK_START = re.compile(r"@(?=\w)|:(?=//)|(?<=www)(?=\.)|#(?=[0-9])")
 LIST_START = re.compile(r"^([0-9]*)((?<![0-9])[-+=]|(?<=[0-9])[.)](?= |$))")
@@ -60,7 +64,11 @@ def _unlinked(text: str) -> str:
 def inline(text: str) -> str:
     """Backticked spans stay code. All else is text."""
     spans = code_spans(visible(text).strip())
-    return LIST_START.sub(r"\1\\\2", "".join(f"`{part}`" if is_code else _unlinked(part) for part, is_code in spans))
+    return LIST_START.sub(r"\1\\\2", "".join(f"`{part}`" if is_code else _linked(part) for part, is_code in spans))
+
+
+def _linked(text: str) -> str:
+    return "".join(f"[{part}]({url})" if url else _unlinked(part) for part, url in upstream_links(text))
 
 
 def _code(text: str) -> str:
@@ -81,8 +89,12 @@ def _block(block: Block, depth: int) -> Iterator[str]:
     match block:
         case Paragraph(text, label):
             yield f"**{escaped(label)}:** {inline(text)}".rstrip() if label else inline(text)
-        case Code(text):
-            yield f"{_fence(text, 3)}\n{visible_lines(text)}\n{_fence(text, 3)}"
+        case Code(text, language):
+            yield "\n".join([_fence(text, 3) + language, *map(visible_code, text.split("\n")), _fence(text, 3)])
+        case Quote(line, text):
+            yield f"> Line {line}: {_code(text)}"
+        case LinePlot() | BarPlot():
+            yield from _blocks(plot_in_words(block), depth)
         case Bullets(items):
             yield "\n".join(f"- {inline(item)}" for item in items)
         case Table() if block.rows:
@@ -106,7 +118,7 @@ def _table(table: Table) -> str:
 
 def _cell(cell: Cell) -> str:
     text = escaped(cell.text)
-    return f"**{text}**" if cell.tone is Tone.BAD and text else text
+    return f"**{text}**" if cell.tone in (Tone.BAD, Tone.BEST) and text else text
 
 
 def _trace(told: TraceRows, depth: int) -> Iterator[str]:

@@ -1,120 +1,102 @@
-"""Lays out what is drawn against time or against a true value. Widths are percentages, so that it fits any screen."""
+"""Lays out a line plot. Positions are percentages from the top left, so that it fits any screen."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from stallproof.reports.document.words import figure, listed
-from stallproof.reports.formats.html.timeline import LANE, Bar, in_lane_order
-from stallproof.spec.results.query_counterexample import QueryCounterexample
-from stallproof.spec.results.run import Reading, Run
+from stallproof.reports.document.blocks import Curve, LinePlot
+from stallproof.reports.document.plots import is_number
+from stallproof.reports.document.words import figure
 
-MOST_EXECUTIONS = 600
-MOST_LANES = 40
 MOST_POINTS = 500
-MOST_SERIES = 6
-SAME_SCALE = 30  # values within this factor of each other are taken to share a unit
+MOST_DOTS = 40
+CURVE_STYLES = 6  # page.css has this many
 
 
 @dataclass(frozen=True)
-class Gantt:
-    lanes: Sequence[str]
-    bars: Sequence[Bar]
-    end_ms: float
-    left_out: int
+class Axis:
+    ticks: Sequence[float]  # the first and the last are its ends
+    logarithmic: bool = False
+
+    def percent(self, value: float) -> float:
+        first, last = self.ticks[0], self.ticks[-1]
+        if self.logarithmic:
+            first, last, value = (math.log(max(each, first)) for each in (first, last, value))
+        return round(100 * (value / 2 - first / 2) / (last / 2 - first / 2), 2)  # halves cannot overflow
 
 
 @dataclass(frozen=True)
-class Measure:
+class Dot:
+    x: float
+    y: float
+    title: str
+
+
+@dataclass(frozen=True)
+class DrawnCurve:
     label: str
-    text: str
-    percent: float
-    style: str
-
-
-@dataclass(frozen=True)
-class PlottedLine:
-    label: str
-    style: str
+    style: int
     path: str
+    dots: Sequence[Dot]
 
 
 @dataclass(frozen=True)
-class Panel:
-    series: Sequence[PlottedLine]
-    lowest: float
-    highest: float
+class Chart:
+    x: Axis
+    y: Axis
+    curves: Sequence[DrawnCurve]
 
 
-def gantt(run: Run) -> Gantt:
-    executions = run.executions[:MOST_EXECUTIONS]
-    lanes = in_lane_order(execution.thread for execution in executions)[:MOST_LANES]
-    middles = {thread: LANE * number + LANE // 2 for number, thread in enumerate(lanes)}
-    executions = tuple(execution for execution in executions if execution.thread in middles)
-    ends = [run.scenario.until_ms if execution.end_ms is None else execution.end_ms for execution in executions]
-    end_ms = max(ends, default=0) or 1
-    stuck = {wait.waiter for wait in run.waits}
-    bars = []
-    for execution, end in zip(executions, ends, strict=True):
-        until = "no end" if execution.end_ms is None else f"{figure(end)} ms"
-        title = (
-            f"{listed(execution.requests, 8)}: batch {execution.batch_size}, {figure(execution.start_ms)} ms to {until}"
-        )
-        x, width = 99.5 * execution.start_ms / end_ms, 99.5 * (end - execution.start_ms) / end_ms
-        hung = execution.end_ms is None and execution.thread in stuck
-        bars.append(Bar(round(x, 2), middles[execution.thread], round(max(width, 0.5), 2), title, hung))
-    return Gantt(lanes, bars, end_ms, len(run.executions) - len(bars))
+def chart(plot: LinePlot) -> Chart:
+    points = [point for curve in plot.curves for point in curve.points]
+    xs = [x for x, _ in points] + ([plot.x_reference.value] if plot.x_reference else [])
+    ys = [y for _, y in points if y is not None] + ([plot.reference.value] if plot.reference else [])
+    xs, ys = ([value for value in values if is_number(value)] for values in (xs, ys))
+    x_axis = _even_axis(min(xs, default=0), max(xs, default=1))
+    positive = [y for y in ys if y > 0]
+    y_axis = (
+        _log_axis(min(positive), max(positive)) if plot.log_y and positive else _even_axis(min([0, *ys]), max([0, *ys]))
+    )
+    return Chart(x_axis, y_axis, [_drawn(curve, number, x_axis, y_axis) for number, curve in enumerate(plot.curves)])
 
 
-def measures(example: QueryCounterexample) -> list[Measure]:
-    reported = example.reported[:MOST_SERIES]
-    longest = max((abs(value) for value in (example.true_wait, *reported) if math.isfinite(value)), default=0) or 1
+def tick_text(value: float) -> str:
+    """Short enough for the margin."""
+    if not 1e-3 <= abs(value) < 1e12:
+        return f"{value:.2g}"
+    for least, size, suffix in ((1e9, 1e9, "G"), (1e6, 1e6, "M"), (1e4, 1e3, "k")):
+        if abs(value) >= least:
+            return f"{value / size:.4g}{suffix}"
+    return f"{value:.5g}"
 
-    def measure(label: str, value: float, style: str) -> Measure:
-        if not math.isfinite(value):
-            return Measure(label, figure(value), 0, style)
-        return Measure(label, f"{figure(value)} {example.unit}", round(100 * max(value, 0) / longest, 2), style)
 
-    read = [measure("query gives", value, "count") for value in reported]
-    return [
-        measure("true wait", example.true_wait, "idle"),
-        *(read or [Measure("query gives", "no sample", 0, "count")]),
+def _even_axis(lowest: float, highest: float) -> Axis:
+    """About five ticks, a round step apart."""
+    rough = max(highest / 5 - lowest / 5, abs(highest) * 1e-9) or 0.2
+    power = 10.0 ** max(math.floor(math.log10(rough)), -300)
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
+    first = math.floor(lowest / step)
+    return Axis([number * step for number in range(first, max(math.ceil(highest / step), first + 1) + 1)])
+
+
+def _log_axis(lowest: float, highest: float) -> Axis:
+    first = math.floor(math.log10(lowest))
+    last = max(math.ceil(math.log10(highest)), first + 1)
+    step = math.ceil((last - first) / 6)
+    return Axis([10.0**power for power in range(first, last + step, step)], logarithmic=True)
+
+
+def _drawn(curve: Curve, number: int, x_axis: Axis, y_axis: Axis) -> DrawnCurve:
+    points = curve.points[:: len(curve.points) // MOST_POINTS + 1]
+    stretches = [
+        [
+            Dot(x_axis.percent(x), 100 - y_axis.percent(y or 0), f"{curve.label}: {figure(y)} at {figure(x)}")
+            for x, y in run
+        ]
+        for known, run in groupby(points, lambda point: all(map(is_number, point)))
+        if known
     ]
-
-
-def panels(readings: Sequence[Reading]) -> Iterator[Panel]:
-    readings = readings[:: len(readings) // MOST_POINTS + 1]
-    times = [reading.at_ms for reading in readings]
-    true = ("true mean wait (us)", "idle", [_finite(reading.true_wait_us) for reading in readings])
-    reported = ("query gives", "count", [_finite(reading.reported) for reading in readings])
-    peaks = [max((abs(value) for value in values if value), default=0) for *_, values in (true, reported)]
-    if min(peaks) == 0 or max(peaks) < SAME_SCALE * min(peaks):
-        yield _panel(times, [true, reported])
-    else:
-        yield from (_panel(times, [true]), _panel(times, [reported]))
-    yield _panel(times, [("pending requests", "pending", [reading.pending for reading in readings])])
-
-
-def _finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
-
-
-def _panel(times: Sequence[float], lines: Sequence[tuple[str, str, Sequence[float | None]]]) -> Panel:
-    known = [value for *_, values in lines for value in values if value is not None]
-    lowest, highest = min([0, *known]), max([0, *known])
-    series = []
-    for label, style, values in lines:
-        strokes = []
-        for missing, points in groupby(zip(times, values, strict=True), lambda point: point[1] is None):
-            if not missing:
-                xs = (
-                    (
-                        100 * (at - times[0]) / (times[-1] - times[0] or 1),
-                        ((value or 0) - lowest) / (highest - lowest or 1),
-                    )
-                    for at, value in points
-                )
-                strokes.append("M" + " L".join(f"{x:.2f},{100 - 100 * y:.2f}" for x, y in xs) + " h0.01")
-        series.append(PlottedLine(label if strokes else f"{label}: no value at any time", style, " ".join(strokes)))
-    return Panel(series, lowest, highest)
+    path = " ".join("M" + " L".join(f"{dot.x:.2f},{dot.y:.2f}" for dot in dots) for dots in stretches)
+    dots = [dot for dots in stretches if len(points) <= MOST_DOTS or len(dots) == 1 for dot in dots]
+    return DrawnCurve(curve.label if stretches else f"{curve.label}: no value", number % CURVE_STYLES, path, dots)

@@ -1,17 +1,17 @@
 """Lays out the wait-for graph and the lock graph."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from stallproof.reports.document.evidence import cycle_edges, edge_text
+from stallproof.reports.document.step_words import Spelling
 from stallproof.reports.document.wait_order import WaitGraph
 from stallproof.reports.document.words import visible
 from stallproof.spec.results.verdicts import LockGraph
 
 LETTER = 7.3  # the width of a letter of a node's name
 NODE_HEIGHT = 26
-LONGEST_NAME = 24
 MOST_WAITS = 16
 LOCK_ROW = 36
 
@@ -33,6 +33,7 @@ class Arrow:
     title: str
     on_cycle: bool
     middle: complex | None = None  # where its number stands
+    added: bool = False  # by a patch
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,11 @@ class Drawing:
     arrows: Sequence[Arrow]
 
 
-def wait_drawing(graph: WaitGraph) -> Drawing:
+def wait_drawing(graph: WaitGraph, spell: Spelling) -> Drawing:
     """The instances stand in a ring, those of the cycle in its order. Points are complex numbers."""
     waits = (*graph.cycle, *graph.others)[:MOST_WAITS]
     names = list(dict.fromkeys(name for wait in waits for name in (wait.waiter, wait.holder)))
-    labels = [_shortened(visible(name)) for name in names]
+    labels = [visible(spell(name)) for name in names]
     box = LETTER * max(map(len, labels)) + 20
     radii = complex(max(100, box * (0.7 if len(names) < 7 else len(names) / 7)), 30 + 17 * len(names))
     angles = (math.tau * number / len(names) for number in range(len(names)))
@@ -59,11 +60,6 @@ def wait_drawing(graph: WaitGraph) -> Drawing:
     arrows = [_wait_arrow(at[w.waiter], at[w.holder], box, w.reason, w in graph.cycle) for w in waits]
     below = 80 if any(wait.waiter == wait.holder for wait in waits) else 36
     return Drawing(round(-2 * corner.real), round(max(p.imag for p in at.values()) + below), nodes, arrows)
-
-
-def _shortened(name: str) -> str:
-    """Keeps the end, which tells one model's instances apart."""
-    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 9]}\u2026{name[-8:]}"
 
 
 def _wait_arrow(start: complex, end: complex, box: float, title: str, on_cycle: bool) -> Arrow:
@@ -97,9 +93,10 @@ def _pair(point: complex) -> str:
     return f"{point.real:.1f},{point.imag:.1f}"
 
 
-def lock_drawing(graph: LockGraph) -> Drawing:
+def lock_drawing(graph: LockGraph, added: Collection[tuple[str, str]]) -> Drawing:
     """The locks stand in a column, in the order of taking. An arrow that runs up, on the left, breaks it."""
     names, telling = _lock_order(graph)
+    telling.update(added)
     row = {name: number for number, name in enumerate(names)}
     edges = list({(edge.held, edge.taken): edge for edge in graph.edges if (edge.held, edge.taken) in telling}.values())
     on_cycle = {(edge.held, edge.taken) for cycle in graph.cycles for edge in cycle_edges(graph, cycle)}
@@ -114,7 +111,8 @@ def lock_drawing(graph: LockGraph) -> Drawing:
         start, end = complex(x, nodes[row[edge.held]].y + 6 * side), complex(x, nodes[row[edge.taken]].y - 6 * side)
         bulge = side * _reach(span) * 1.25
         path = _curve(start, start + bulge, end + bulge, end)
-        arrows.append(Arrow(path, _head(end + bulge, end), edge_text(edge), (edge.held, edge.taken) in on_cycle))
+        ends = edge.held, edge.taken
+        arrows.append(Arrow(path, _head(end + bulge, end), edge_text(edge), ends in on_cycle, added=ends in added))
     return Drawing(round(left + box + _reach(max(spans)) + 2), LOCK_ROW * len(names), nodes, arrows)
 
 

@@ -2,23 +2,38 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from stallproof.reports.document import plots
 from stallproof.reports.document.blocks import DetailLimits, Outline
-from stallproof.reports.document.step_words import step_text
+from stallproof.reports.document.step_words import short_names, step_text
 from stallproof.reports.document.trace_rows import TraceRows, staged_text
 from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph, wait_text
-from stallproof.reports.document.words import code_spans, counted, figure, moment, sentence, visible, visible_lines
+from stallproof.reports.document.words import (
+    code_spans,
+    counted,
+    figure,
+    moment,
+    sentence,
+    upstream_links,
+    visible,
+    visible_code,
+)
 from stallproof.reports.formats.html import charts, graphs, timeline
+from stallproof.reports.formats.html.executions import gantt
+from stallproof.reports.formats.html.index import index_rows
 from stallproof.spec.properties import PROPERTIES
 
 PACKAGE = "stallproof.reports.formats.html"
-FULL_DETAIL = DetailLimits(whole=100_000, brief=100_000, rows=500, traces=50, extras=True)
+FULL_DETAIL = DetailLimits(whole=100_000, brief=100_000, rows=500, traces=50, extras=True, verbose=True)
+LONGEST_NAME = 22
+LINE_NUMBER = re.compile(r"(\w{1,12}:[0-9]{1,9})(?![0-9])")
 
 
 def render(view: View) -> str:
@@ -46,6 +61,25 @@ def _shown(value: object) -> object:
     return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _inline(text: str) -> Markup:
+    """A message, with its code spans and its links."""
+    parts = []
+    for part, is_code in code_spans(visible(text)):
+        if is_code:
+            parts.append(Markup("<code>{}</code>").format(_unbroken(part)))
+        else:
+            link = Markup('<a href="{}" rel="noreferrer">{}</a>')
+            parts += (link.format(url, words) if url else _unbroken(words) for words, url in upstream_links(part))
+    return Markup().join(parts)
+
+
+def _unbroken(text: str) -> Markup:
+    """A long path may break anywhere but at its line number: `:1` and `9` would mislead."""
+    whole = Markup('<span class="whole">{}</span>')
+    parts = LINE_NUMBER.split(visible(text))
+    return Markup().join(whole.format(part) if number % 2 else part for number, part in enumerate(parts))
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -59,7 +93,9 @@ def _environment() -> Environment:
     )
     environment.filters.update(
         kind=lambda value: type(value).__name__,
-        code_lines=lambda text: Markup.escape(visible_lines(text)),
+        code_line=lambda text: Markup.escape(visible_code(text)),
+        inline=_inline,
+        unbroken=_unbroken,
         code_spans=code_spans,
         counted=counted,
         figure=figure,
@@ -70,6 +106,16 @@ def _environment() -> Environment:
         wait_text=wait_text,
     )
     environment.globals.update(
-        TraceRows=TraceRows, wait_graph=wait_graph, charts=charts, graphs=graphs, layout=timeline, properties=PROPERTIES
+        gantt=gantt,
+        index_rows=index_rows,
+        plots=plots,
+        newline=Markup("\n"),
+        spelling=lambda run: short_names(run.scenario.system.models, LONGEST_NAME),
+        TraceRows=TraceRows,
+        wait_graph=wait_graph,
+        charts=charts,
+        graphs=graphs,
+        layout=timeline,
+        properties=PROPERTIES,
     )
     return environment

@@ -16,6 +16,7 @@ STYLES = {
     Tone.PLAIN: "",
     Tone.QUIET: "dim",
     Tone.GOOD: "green",
+    Tone.BEST: "bold green underline",
     Tone.INFO: "cyan",
     Tone.WARN: "yellow",
     Tone.BAD: "red",
@@ -45,6 +46,8 @@ def table_lines(table: Table, width: int) -> Iterator[Line]:
     widths = _widths(texts, width - len(GUTTER) * (len(columns) - 1))
     styles = [["dim"] * len(columns), *([STYLES[row[c].tone] for c in columns] for row in table.rows)]
     for row, row_styles in zip(zip(*texts, strict=True), styles, strict=False):
+        if not any(row):
+            continue
         cells = [wrapped(text, room) for text, room in zip(row, widths, strict=True)]
         for parts in zip_longest(*cells, fillvalue=""):
             line: Line = []

@@ -6,22 +6,26 @@ from dataclasses import replace
 from rich.cells import cell_len
 
 from stallproof.reports.document.blocks import (
+    BarPlot,
     Block,
     Bullets,
     Code,
     DetailLimits,
+    LinePlot,
     Outline,
     Paragraph,
+    Quote,
     Section,
     Table,
     Tone,
     Trace,
 )
+from stallproof.reports.document.plots import plot_in_words
 from stallproof.reports.document.step_words import short_names
 from stallproof.reports.document.trace_rows import LOOP, MARK, TraceRows
 from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph
-from stallproof.reports.document.words import visible
+from stallproof.reports.document.words import visible, visible_code
 from stallproof.reports.formats.text.layout import STYLES, Line, table_lines, wrapped
 
 TWO_SCREENS = 96
@@ -79,8 +83,14 @@ def _block(block: Block, width: int) -> Iterator[Line]:
         case Paragraph(text, label, tone, continues):
             lead = f"{visible(label)}: " if label else ""
             yield from _hanging(lead, text, width, tone, INDENT if label or continues else "")
-        case Code(text):
-            yield from ([(2 * INDENT + visible(line), "cyan")] for line in text.split("\n"))
+        case Code():
+            yield from (
+                [(2 * INDENT + visible_code(line), STYLES[tone] or "cyan")] for line, tone in block.toned_lines()
+            )
+        case Quote(line, text):
+            yield [(f"{INDENT}{line} | ", "dim"), (visible(text), "")]
+        case LinePlot() | BarPlot():
+            yield from (line for inner in plot_in_words(block) for line in _block(inner, width))
         case Bullets(items):
             for item in items:
                 yield from _hanging("- ", item, width, Tone.PLAIN, INDENT)

@@ -113,7 +113,7 @@ def test_markdown_draws_each_counterexample(shown):
         in leak
     )
     assert "t1--xt2: waits for its call to tag" in hang
-    assert f"```\n{records.QUERY}\n```" in text
+    assert f"```promql\n{records.QUERY}\n```" in text
     assert "placeholder:COUNT" in text and "cores are reserved" in text
 
 

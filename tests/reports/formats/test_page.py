@@ -82,11 +82,9 @@ def test_the_lock_graph_shows_its_cycle(page):
 
 def test_true_and_reported_waits_are_drawn_to_scale(page):
     shown = page(records.check_report())
-    true, read = (
-        shown.value(f"document.querySelector('.comparison .fill-{n}').getBBox().width") for n in ("idle", "count")
-    )
+    true, read = (shown.value(f"document.querySelector('.bars .value.{n}').getBBox().width") for n in ("plain", "bad"))
     assert read / true == pytest.approx(0.495, abs=0.01)
-    assert page(records.simulate_report()).texts(".readings .key") == [
+    assert page(records.simulate_report()).texts(".plot .key") == [
         "true mean wait (us)",
         "query gives",
         "pending requests",
@@ -108,5 +106,5 @@ def test_each_colour_of_text_can_be_read(page, scheme):
 
     grounds = [of(name) for name in ("page", "card", "stripe")]
     assert all((ground > 0.5) == (scheme == "light") for ground in grounds)
-    for ink in map(of, ("ink", "quiet", "good", "info", "warn", "bad", "count")):
+    for ink in map(of, ("ink", "quiet", "good", "info", "warn", "bad", "count", "violet")):
         assert all(max(ink / ground, ground / ink) >= 4.5 for ground in grounds)

@@ -1,7 +1,7 @@
 """What `simulate` says."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
 from math import ceil
@@ -10,8 +10,10 @@ from stallproof.reports.document.blocks import (
     Block,
     Cell,
     Code,
+    Curve,
     DetailLimits,
     Figure,
+    LinePlot,
     Outline,
     Paragraph,
     Section,
@@ -21,12 +23,14 @@ from stallproof.reports.document.blocks import (
 )
 from stallproof.reports.document.cases import Case, Standing, Suite
 from stallproof.reports.document.fields import Json, observed_fields, sample_value
+from stallproof.reports.document.plots import is_number
 from stallproof.reports.document.trace_rows import HANG
 from stallproof.reports.document.view import View
 from stallproof.reports.document.words import counted, figure, listed, moment, sentence, visible
 from stallproof.spec.inputs.scenario import Observation, Outcome, Scenario
-from stallproof.spec.results.run import Run, Violation
+from stallproof.spec.results.run import Reading, Run, Violation
 
+SAME_SCALE = 30  # values within this factor of each other are taken to share a unit
 OUTCOME_TONES = {
     Outcome.OK: Tone.PLAIN,
     Outcome.TIMEOUT: Tone.WARN,
@@ -152,8 +156,18 @@ def _readings(run: Run, limits: DetailLimits) -> Section:
         for r in shown
     ]
     headers = ("at s", "query reads", "true wait (us)", "pending")
-    blocks: list[Block] = [Code(run.query or ""), Figure(run.readings), table(headers, rows, range(4))]
+    blocks: list[Block] = [Code(run.query or ""), *_reading_plots(run.readings), table(headers, rows, range(4))]
     return Section("What the query would have read", [*blocks, *left_out(len(run.readings) - len(rows))])
+
+
+def _reading_plots(readings: Sequence[Reading]) -> Iterator[Block]:
+    true = Curve("true mean wait (us)", [(each.at_ms / 1000, each.true_wait_us) for each in readings])
+    read = Curve("query gives", [(each.at_ms / 1000, each.reported) for each in readings])
+    pending = Curve("pending requests", [(each.at_ms / 1000, each.pending) for each in readings])
+    peaks = [max((abs(y) for _, y in curve.points if y and is_number(y)), default=0) for curve in (true, read)]
+    together = min(peaks) == 0 or max(peaks) < SAME_SCALE * min(peaks)
+    for curves in ([true, read], [pending]) if together else ([true], [read], [pending]):
+        yield LinePlot("", "seconds", "", curves, drawn_only=True)
 
 
 def _cases(run: Run) -> Iterator[Case]:
