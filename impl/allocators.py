@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from stallproof.impl.fair_allocator import fair
 from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
 from stallproof.spec.triton.behaviour import Behaviour, Patch
 
@@ -20,4 +21,6 @@ def greedy(staged: Sequence[StagedInstance], resources: Resources) -> None:
 
 
 def allocator_for(behaviour: Behaviour) -> Allocator:
+    if Patch.FAIR_ALLOCATION in behaviour.patches:
+        return fair
     return greedy if Patch.GREEDY_ALLOCATION in behaviour.patches else top_only

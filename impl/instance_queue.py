@@ -9,15 +9,19 @@ that takes a payload may *merge* the overdue ones behind it into that one, and t
 from collections import deque
 from collections.abc import Sequence
 from itertools import islice
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from stallproof.impl import locks
 from stallproof.impl.context import US, Context, Thread
 from stallproof.impl.payload import Payload
 from stallproof.spec.properties import Situation
+from stallproof.spec.snapshot import Needs
 from stallproof.spec.state_marks import Unordered
 from stallproof.spec.triton.behaviour import Patch
 from stallproof.spec.triton.config import Instance, ModelConfig
+
+if TYPE_CHECKING:
+    from stallproof.impl.worker import Worker
 
 
 class InstanceQueue:
@@ -34,7 +38,7 @@ class InstanceQueue:
 class ModelInstance:
     """One instance: its own queue, and its standing with the rate limiter."""
 
-    def __init__(self, context: Context, name: str, config: Instance, thread: Thread) -> None:
+    def __init__(self, context: Context, name: str, config: Instance, thread: "Worker") -> None:
         self.name = name
         self.config = config
         self.thread = thread
@@ -43,6 +47,15 @@ class ModelInstance:
         self.rank = 0
         self.waiting: deque[Payload] = deque()  # bound to it, and still in the limiter
         self.staged_for: Payload | None = None
+
+    @property
+    def headroom(self) -> Needs:
+        return self.thread.model.headroom
+
+    @property
+    def awaited(self) -> bool:
+        own = (payload for payload in (self.staged_for, *self.waiting) if payload)
+        return any(payload.holds_call for payload in own) or self.thread.model.has_queued_call()
 
     def __lt__(self, other: "ModelInstance") -> bool:
         return self.rank < other.rank
@@ -75,8 +88,13 @@ class PayloadQueues:
         self.shared.adjust_count(-1)
 
     def push(self, payload: Payload, instance: ModelInstance | None) -> None:
+        queue = instance.queue if instance else self.shared
+        assert payload.submitted, "a payload claims a consumer before it is pushed"
+        assert payload.bound_to is instance or not (payload.bound_to or queue.payloads), (
+            "a bound payload goes to its own instance, and the limiter hands an instance one payload at a time"
+        )
         with self.lock:
-            (instance.queue if instance else self.shared).payloads.append(payload)
+            queue.payloads.append(payload)
         if instance:
             self.context.observer.signalled(instance.thread)
         elif (ahead := len(self.shared.payloads) - 1) < len(self.parked):

@@ -10,7 +10,8 @@ from stallproof.impl.payload import Kind, Payload
 from stallproof.impl.rate_limiter import LimitedModel, RateLimiter
 from stallproof.impl.schedulers.choose import scheduler_for
 from stallproof.impl.worker import Worker
-from stallproof.spec.events import Effect
+from stallproof.spec.events import Effect, Staged
+from stallproof.spec.snapshot import Needs
 from stallproof.spec.triton.config import Instance, ModelConfig
 
 
@@ -29,6 +30,7 @@ class LoadedModel:
         self.workers: list[Worker] = []
         self.leaving: list[Worker] = []
         self.callees: list[LoadedModel] = []
+        self.headroom: Needs = ()
         self.instances_made = 0
         if limiter:
             limiter.models[name] = self.limited
@@ -38,10 +40,20 @@ class LoadedModel:
         self.context.unanswered[request] = None
         self.context.observer.arrived(self.name, request)
         if bound_to is None:
-            return self.scheduler.enqueue(request)
+            effect = self.scheduler.enqueue(request)
+            if request.caller and self.limiter and not isinstance(effect, Staged):
+                self.limiter.attempt_for_queued_call()
+            return effect
         payload = Payload(self.context, bound_to=bound_to)
         payload.add([request])
         return self.limited.submit(payload)
+
+    def has_queued_call(self) -> bool:
+        """Whether a running execution waits for a request that no instance of this model has been given yet."""
+        payloads = (*self.limited.waiting, *(thread.unpushed for thread in self.scheduler.threads))
+        return any(payload and payload.holds_call for payload in payloads) or any(
+            request.caller for request in self.scheduler.held_requests()
+        )
 
     def add_instances(self, configs: Sequence[Instance]) -> Iterator[ModelInstance]:
         """Makes the instances one at a time. Each must then be started."""
@@ -56,9 +68,7 @@ class LoadedModel:
                 if self._shares_thread(config):
                     by_gpu[config.gpu] = worker
             instance = ModelInstance(self.context, name, config, worker)
-            worker.served.append(instance)
-            if worker in self.queues.parked:
-                instance.queue.adjust_count(+1)
+            worker.serve(instance)
             self.queues.instances.append(instance)
             self.limited.instances_alike &= config == self.queues.instances[0].config
             self.limited.make_available(instance)

@@ -39,6 +39,10 @@ class Payload(Movable):
     def oldest_arrival(self) -> int:
         return min((request.arrived for request in self.requests), default=0)
 
+    @property
+    def holds_call(self) -> bool:
+        return any(request.caller for request in self.requests)
+
     def merge(self, other: "Payload") -> bool:
         """Takes over the other's requests, unless the two cannot share an execution."""
         if self.kind is not Kind.INFER or other.kind is not Kind.INFER:

@@ -11,6 +11,7 @@ priority.
 
 from collections import deque
 from heapq import heapify, heappop, heappush
+from typing import Any
 
 from stallproof.impl import locks
 from stallproof.impl.context import Context
@@ -20,7 +21,8 @@ from stallproof.impl.resources import ResourcePools
 from stallproof.spec.errors import InputError
 from stallproof.spec.events import Effect, NothingToStage, Staged
 from stallproof.spec.properties import Situation
-from stallproof.spec.triton.allocator import Allocator, StagedInstance
+from stallproof.spec.triton.allocator import Allocator, StagedInstance, traits_of
+from stallproof.spec.triton.config import Pool
 
 
 class RateLimiter:
@@ -36,8 +38,10 @@ class RateLimiter:
         self.staged: list[ModelInstance] = []
         self.allocated: dict[ModelInstance, None] = {}
         self.attempts_owed = 0
+        self.memory: dict[Any, Any] = {}  # the allocator's own
 
     def stage(self, instance: ModelInstance, payload: Payload) -> Staged:
+        assert instance.staged_for is None, "an instance is staged for one payload at a time"
         instance.staged_for = payload
         with self.staged_lock:
             heappush(self.staged, instance)
@@ -51,11 +55,26 @@ class RateLimiter:
             if self.staged:
                 self.context.observer.met(Situation.CONTENTION)
 
+    def attempt_for_queued_call(self) -> None:
+        """Triton makes no such attempt. An allocator can ask for it."""
+        if traits_of(self.allocator).attempt_on_queued_call:
+            self.attempt()
+
     def best_first(self) -> list[ModelInstance]:
         return sorted(self.staged)
 
     def fits(self, instance: StagedInstance) -> bool:
         return self.pools.fits(instance.needs)
+
+    def is_safe(self, instance: StagedInstance) -> bool:
+        needs = dict(instance.needs)
+        for pool, count in instance.headroom:
+            if needs.get(pool, 0) + count > self.free(pool):
+                return False
+        return self.fits(instance)
+
+    def free(self, pool: Pool) -> int:
+        return self.pools.free(pool)
 
     def grant(self, instance: StagedInstance) -> None:
         if not isinstance(instance, ModelInstance) or (payload := instance.staged_for) is None:

@@ -29,6 +29,10 @@ class ResourcePools:
                     return False
         return True
 
+    def free(self, pool: Pool) -> int:
+        with self.used_lock, self.totals_lock:
+            return self.totals[pool] - self.used[pool]
+
     def take(self, needs: Needs) -> None:
         with self.needs_lock, self.used_lock:
             for pool, count in needs:

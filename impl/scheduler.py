@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stallproof.impl.allocators import allocator_for
+from stallproof.impl.allocators import allocator_for, top_only
 from stallproof.impl.context import MS, Context, Inference, Thread
 from stallproof.impl.locks import LockLog
 from stallproof.impl.model import LoadedModel
@@ -14,6 +14,7 @@ from stallproof.spec.inputs.scenario import Reload, Request
 from stallproof.spec.triton.allocator import Allocator
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import System
+from stallproof.spec.triton.headroom import headrooms
 
 
 class Scheduler:
@@ -29,18 +30,17 @@ class Scheduler:
     ) -> None:
         self.system = system
         self.context = Context(behaviour, lock_log, now)
-        self.limiter = RateLimiter(self.context, allocator_for(behaviour)) if system.server.limiter_on else None
+        self.limiter = RateLimiter(self.context, top_only) if system.server.limiter_on else None
         self.models = {
             name: LoadedModel(self.context, name, config, self.limiter, self._resize_pools)
             for name, config in system.models.items()
         }
-        if self.limiter:
-            self.limiter.pools.resize(system.totals())
+        self._size_pools(system)
         for name, model in self.models.items():
             model.callees = [self.models[callee] for callee in system.calls.get(name, ())]
             self._load(model)
-        if self.limiter and allocator:
-            self.limiter.allocator = allocator
+        if self.limiter:  # instances load one at a time, so until now there was nothing to choose
+            self.limiter.allocator = allocator or allocator_for(behaviour)
 
     def threads(self) -> Iterator[Thread]:
         for model in self.models.values():
@@ -87,4 +87,10 @@ class Scheduler:
                 name: replace(model.config, instances=tuple(each.config for each in model.queues.instances))
                 for name, model in self.models.items()
             }
-            self.limiter.pools.resize(replace(self.system, models=loaded).totals())
+            self._size_pools(replace(self.system, models=loaded))
+
+    def _size_pools(self, system: System) -> None:
+        if self.limiter:
+            self.limiter.pools.resize(system.totals())
+            for name, headroom in headrooms(system).items():
+                self.models[name].headroom = tuple(headroom.items())

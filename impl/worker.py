@@ -55,7 +55,13 @@ class Worker(Thread):
             case _:
                 return self.allocate(self.payload)
 
+    def serve(self, instance: ModelInstance) -> None:
+        self.served.append(instance)
+        if self in self.model.queues.parked:
+            instance.queue.adjust_count(+1)
+
     def park(self) -> Event:
+        assert self not in self.model.queues.parked, "a thread parks once before it takes"
         self.model.queues.park(self.served)
         self.model.queues.parked[self] = None
         self.next = Action.TAKE

@@ -14,6 +14,7 @@ class Patch(StrEnum):
     GREEDY_ALLOCATION = "greedy-allocation"
     CREDIT_BOTH_QUEUES = "credit-both-queues"
     WAKE_AFTER_IDLE = "wake-after-idle"
+    FAIR_ALLOCATION = "fair-allocation"  # not among `all`: it takes the place of greedy allocation
 
 
 class Release(NamedTuple):
@@ -51,13 +52,15 @@ def parse_patches(names: Iterable[str]) -> frozenset[Patch]:
     patches: set[Patch] = set()
     for name in names:
         if name == "all":
-            patches.update(Patch)
+            patches.update(ALL_PATCHES.patches)
         elif name in tuple(Patch):
             patches.add(Patch(name))
         elif name != "none":
             raise InputError(f"unknown patch {name!r}: choose from none, all, {', '.join(Patch)}")
     if Patch.CREDIT_BOTH_QUEUES in patches:
         patches.add(Patch.CREDIT_MERGES)  # the follow-up is written on top of it
+    if Patch.FAIR_ALLOCATION in patches:
+        patches.discard(Patch.GREEDY_ALLOCATION)
     return frozenset(patches)
 
 
@@ -71,8 +74,8 @@ class Behaviour:
         return tuple(patch.value for patch in Patch if patch in self.patches)
 
     def plus(self, *patches: Patch) -> "Behaviour":
-        return replace(self, patches=self.patches | parse_patches(patches))
+        return replace(self, patches=parse_patches((*self.patches, *patches)))
 
 
 RELEASED = Behaviour()
-ALL_PATCHES = Behaviour(frozenset(Patch))
+ALL_PATCHES = Behaviour(frozenset(Patch) - {Patch.FAIR_ALLOCATION})

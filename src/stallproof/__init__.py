@@ -7,8 +7,18 @@ from stallproof.api import assert_clean, check, simulate, verify
 from stallproof.reports.document.step_words import step_text
 from stallproof.spec.errors import InputError
 from stallproof.spec.results.run import TraceStep
-from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
+from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance, allocator
 
 TraceStep.wording = step_text
 
-__all__ = ["Allocator", "InputError", "Resources", "StagedInstance", "assert_clean", "check", "simulate", "verify"]
+__all__ = [
+    "Allocator",
+    "InputError",
+    "Resources",
+    "StagedInstance",
+    "allocator",
+    "assert_clean",
+    "check",
+    "simulate",
+    "verify",
+]

@@ -42,7 +42,9 @@ class _NoStall(SymbolicLimiter):
 
     def stage_or_attempt(self) -> None:
         if self.path.choose():
-            self.stage(self.instance(self.path.constant("instance")), Payload(self.context))
+            instance = self.instance(self.path.constant("instance"))
+            instance.staged_for = None
+            self.stage(instance, Payload(self.context))
         else:
             self.attempt_after_release()
 

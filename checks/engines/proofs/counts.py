@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import z3
 
@@ -104,7 +104,7 @@ class _Model(PayloadQueues):
         self.path = path
         self.context.now, self.delay, self.max_batch_size = path.number(), path.number(), path.number()
         self.instances = [
-            ModelInstance(self.context, name, Instance(), Thread()) for name in ("own", "sibling", "other")
+            ModelInstance(self.context, name, Instance(), cast(Any, Thread())) for name in ("own", "sibling", "other")
         ]
         self.served = self.instances[:2]
         queues = {"the shared queue": self.shared} | {
