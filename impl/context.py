@@ -74,7 +74,7 @@ class Context:
 
     def __init__(self, behaviour: Behaviour, lock_log: LockLog | None, now: int = 0) -> None:
         self.now = now
-        self.patches = behaviour.patches
+        self.patches = behaviour.in_force
         self.release = behaviour.release
         self.observer = Observer()
         self.lock_log = lock_log

@@ -20,7 +20,7 @@ from stallproof.checks.replay.installation import Installation
 from stallproof.checks.replay.repository import StandInRepository, every_instance
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.scenario import Scenario
-from stallproof.spec.triton.behaviour import Release, parse_release
+from stallproof.spec.triton.releases import Release, parse_release
 
 LOOPBACK = "127.0.0.1"
 START_SECONDS = 60

@@ -1,12 +1,12 @@
 """What a rule is, and the two kinds of result that it gives."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Unknown
-from stallproof.spec.results.findings import Finding, Level
+from stallproof.spec.results.findings import Finding, Fix, Level
 from stallproof.spec.results.run import Run
 
 Facts = TypeVar("Facts")
@@ -50,16 +50,15 @@ class Rule(Generic[Facts]):
         file: str,
         line: int,
         message: str,
-        fix: str,
+        fix: str | Sequence[Fix],
         *,
         subject: str = "",
         counterexample: Run | None = None,
         level: Level | None = None,
     ) -> Finding:
         """`level` is for a case that is milder than the rule's gravest."""
-        return Finding(
-            self.id, level or self.level, tuple(models), file, line, message, fix, counterexample, subject=subject
-        )
+        finding = Finding(self.id, level or self.level, tuple(models), file, line, message, "", counterexample)
+        return replace(finding, subject=subject).with_fixes(*([Fix(fix)] if isinstance(fix, str) else fix))
 
     def left_open(self, models: Sequence[str], unknowns: Iterable[Unknown]) -> list[OpenQuestion]:
         return [OpenQuestion(self.id, self.level, tuple(models), unknown) for unknown in unknowns]

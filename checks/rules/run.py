@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from stallproof.checks.rules.across_releases import RuleAcrossReleases, with_upgrade
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.not_modelled import not_modelled
 from stallproof.checks.rules.registry import rules_over
@@ -10,7 +11,7 @@ from stallproof.checks.rules.rule import OpenQuestion, Result, Rule
 from stallproof.checks.rules.words import some
 from stallproof.spec.inputs.deployment import Repository
 from stallproof.spec.results.findings import Finding, Level, NotModelled
-from stallproof.spec.triton.behaviour import Behaviour
+from stallproof.spec.triton.behaviour import Patch
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,15 @@ class RuleResults:
     not_modelled: tuple[NotModelled, ...]
 
 
-def apply_rules(repository: Repository, behaviour: Behaviour) -> RuleResults:
-    deployment = Deployment(repository, behaviour)
+def apply_rules(repository: Repository, patches: frozenset[Patch] = frozenset()) -> RuleResults:
+    deployment = Deployment(repository, patches, repository.releases[0])
+    rules = [RuleAcrossReleases(rule, deployment) for rule in rules_over(Deployment)]
     findings: list[Finding] = []
     questions: list[OpenQuestion] = []
-    for rule in rules_over(Deployment):
-        results = [result for result in rule.find(deployment) if _was_asked_for(result, rule, repository)]
-        findings += _with_one_note(rule, [result for result in results if isinstance(result, Finding)])
+    for each in rules:
+        results = [result for result in each.results() if _was_asked_for(result, each.rule, repository)]
+        found = [with_upgrade(result, each, rules) for result in results if isinstance(result, Finding)]
+        findings += _with_one_note(each.rule, found)
         questions += (result for result in results if isinstance(result, OpenQuestion))
     return RuleResults(tuple(findings), tuple(dict.fromkeys(questions)), tuple(not_modelled(repository)))
 

@@ -16,7 +16,7 @@ from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.rule import OpenQuestion, Result, Rule
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Gap, Model, Unknown, Variant
-from stallproof.spec.results.findings import Finding, Level
+from stallproof.spec.results.findings import Finding, Fix, Level
 from stallproof.spec.results.run import Run
 
 
@@ -26,7 +26,7 @@ class Hit:
 
     setting: str  # the field of the config at which it is shown
     message: str
-    fix: str
+    fix: str | tuple[Fix, ...]
     subject: str = ""  # tells apart the faults of one rule in one model
     others: tuple[str, ...] = ()  # the other models involved
     counterexample: Run | None = None

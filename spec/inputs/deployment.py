@@ -8,6 +8,7 @@ from functools import cached_property
 
 from stallproof.spec.inputs.calls import Call
 from stallproof.spec.triton.config import ModelConfig, ServerConfig
+from stallproof.spec.triton.releases import DEFAULT_RELEASE, Release
 
 
 class Gap(StrEnum):
@@ -118,6 +119,7 @@ class Repository:
     complete: bool  # the server has these models and no others
     unread: frozenset[str] = frozenset()  # folders that are there, and were excluded or hold no model's files
     refused_with_limiter: tuple[str, ...] = ()  # with the limiter off, the models that turning it on would refuse
+    releases: tuple[Release, ...] = (DEFAULT_RELEASE,)  # those that the server may run, oldest first
 
     @cached_property
     def reached(self) -> frozenset[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
-from stallproof.spec.triton.behaviour import NEWEST_KNOWN, RELEASED, Behaviour
+from stallproof.spec.triton.behaviour import RELEASED, Behaviour
 from stallproof.spec.triton.config import Instance, System
 from stallproof.spec.triton.config_text import config_text
 
@@ -106,7 +106,7 @@ class Scenario:
         models = self.system.models
         optional = {
             "device_blocking": [name for name, model in models.items() if model.device_blocking],
-            "triton_version": self.behaviour.release != NEWEST_KNOWN and str(self.behaviour.release),
+            "triton_version": str(self.behaviour.release),
             "patches": list(self.behaviour.patch_names),
             "reloads": [{"at_ms": r.at_ms, "model": r.model, "config": self._reloaded_text(r)} for r in self.reloads],
             "schedule": [step.to_json() for step in self.schedule],

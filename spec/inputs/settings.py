@@ -10,7 +10,8 @@ from typing import Annotated
 from stallproof.spec.errors import MAX_INSTANCES
 from stallproof.spec.inputs.setting import Setting, Topic, ValueKind
 from stallproof.spec.results.findings import Finding, Level, Undecided
-from stallproof.spec.triton.behaviour import Patch, parse_patches, parse_release
+from stallproof.spec.triton.behaviour import Patch, parse_patches
+from stallproof.spec.triton.releases import parse_release
 
 REPORT_FORMATS = ("text", "json", "sarif", "junit", "html", "markdown")
 MAX_JOBS = 1024

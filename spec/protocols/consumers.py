@@ -34,7 +34,7 @@ class Consumers:
 
     def steps(self, state: ConsumerState) -> Iterator[tuple[str, ConsumerState, Situation | None]]:
         count, parked, queued, claimed, past_gate = state
-        credit = Patch.CREDIT_MERGES in self.behaviour.patches
+        credit = Patch.CREDIT_MERGES in self.behaviour.in_force
         if claimed:
             yield "push", state._replace(queued=queued + 1, claimed=False), None
         elif past_gate:

@@ -1,11 +1,14 @@
 """What `check` reports."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from stallproof.spec.results.edits import Change, TextEdit
 from stallproof.spec.results.query_counterexample import QueryCounterexample
 from stallproof.spec.results.run import Run
+from stallproof.spec.results.servers import LaunchedServer
+from stallproof.spec.triton.releases import Release
 
 
 class Level(StrEnum):
@@ -16,6 +19,19 @@ class Level(StrEnum):
     def at_least(self, other: "Level") -> bool:
         gravest_first = list(Level)
         return gravest_first.index(self) <= gravest_first.index(other)
+
+
+@dataclass(frozen=True)
+class Fix:
+    """One way to cure a fault."""
+
+    words: str  # whole sentences: what to do, and what it costs
+    changes: tuple[Change, ...] = ()  # the edits that it stands for, where it is an edit
+
+
+def fix_text(fixes: Sequence[Fix]) -> str:
+    first, *others = (fix.words for fix in fixes)
+    return "\nOr ".join([first, *(words[:1].lower() + words[1:] for words in others)])
 
 
 @dataclass(frozen=True)
@@ -30,6 +46,14 @@ class Finding:
     counterexample: Run | QueryCounterexample | None = None
     gpus: tuple[int, ...] = ()  # set where it holds for only some of the GPU counts tried
     subject: str = ""  # tells apart one rule's findings in one file and stays when lines move: a field, a query
+    releases: tuple[Release, ...] = ()  # those tried on which it holds; none for a fault that is not Triton's
+    fixes: tuple[Fix, ...] = ()  # the alternatives of `fix`, best first, where the rule gives them apart
+    changes: tuple[Change, ...] = ()  # those of the first fix that is an edit
+    edits: tuple[TextEdit, ...] = ()  # the same, as lines of the user's files
+
+    def with_fixes(self, *fixes: Fix) -> "Finding":
+        changes = next((fix.changes for fix in fixes if fix.changes), ())
+        return replace(self, fix=fix_text(fixes), fixes=fixes, changes=changes)
 
 
 @dataclass(frozen=True)
@@ -75,6 +99,7 @@ class Assumed:
     gpus: tuple[int, ...]
     patches: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    releases: tuple[Release, ...] = ()  # all that were tried; `triton_version` is the newest of them
 
 
 @dataclass(frozen=True)
@@ -88,6 +113,7 @@ class CheckReport:
     suppressed: tuple[Suppressed, ...] = ()
     warnings: tuple[str, ...] = ()  # about the run itself: an unreadable file, a stale suppression
     fail_on: Level = Level.ERROR
+    servers: tuple[LaunchedServer, ...] = ()
 
     @property
     def failing(self) -> tuple[Finding, ...]:

@@ -1,12 +1,11 @@
 """Which Triton is meant: a release, and the patches on top of it."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import NamedTuple
 
 from stallproof.spec.errors import InputError
+from stallproof.spec.triton.releases import DEFAULT_RELEASE, Release, ReleaseTrait
 
 
 class Patch(StrEnum):
@@ -15,36 +14,6 @@ class Patch(StrEnum):
     CREDIT_BOTH_QUEUES = "credit-both-queues"
     WAKE_AFTER_IDLE = "wake-after-idle"
     FAIR_ALLOCATION = "fair-allocation"  # not among `all`: it takes the place of greedy allocation
-
-
-class Release(NamedTuple):
-    """A container release, such as 24.10."""
-
-    year: int
-    month: int
-
-    def __str__(self) -> str:
-        return f"{self.year}.{self.month:02}"
-
-
-CONSUMER_COUNT_SINCE = Release(23, 8)
-TIMEOUT_SWEEP_SINCE = Release(24, 3)
-ENSEMBLE_INFLIGHT_CAP_SINCE = Release(25, 11)
-ENSEMBLE_HANG_FIXED_IN = Release(26, 2)
-NEWEST_KNOWN = Release(26, 6)
-
-
-def parse_release(text: str) -> Release:
-    """Reads a container release (24.10) or a server version (2.51, 2.51.0)."""
-    if match := re.fullmatch(r"[rv]?([2-9][0-9])\.(0[1-9]|1[0-2])(\.[0-9]+)?(-[\w.-]+)?", text.strip()):
-        return Release(int(match[1]), int(match[2]))
-    if match := re.fullmatch(r"v?2\.([0-9]{1,3})(?:\.([0-9]+))?", text.strip()):
-        minor = int(match[1])
-        # One minor version a month from 2.7 (21.02), except that 25.07 was 2.59.1.
-        after_gap = minor > 59 or (minor == 59 and int(match[2] or 0) > 0)
-        year, month = divmod(21 * 12 + 1 + minor - 7 + after_gap, 12)
-        return Release(year, month + 1)
-    raise InputError(f"unknown Triton version {text!r}: write it as 24.10 or as 2.51")
 
 
 def parse_patches(names: Iterable[str]) -> frozenset[Patch]:
@@ -67,7 +36,15 @@ def parse_patches(names: Iterable[str]) -> frozenset[Patch]:
 @dataclass(frozen=True)
 class Behaviour:
     patches: frozenset[Patch] = frozenset()
-    release: Release = NEWEST_KNOWN
+    release: Release = DEFAULT_RELEASE
+
+    @property
+    def in_force(self) -> frozenset[Patch]:
+        """The patches on top of the release, and those that it already has."""
+        has_credit = ReleaseTrait.CONSUMER_GATE.is_in(self.release) and not ReleaseTrait.CONSUMER_LEAK.is_in(
+            self.release
+        )
+        return self.patches | {Patch.CREDIT_MERGES} if has_credit else self.patches
 
     @property
     def patch_names(self) -> tuple[str, ...]:

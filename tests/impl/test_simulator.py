@@ -7,8 +7,9 @@ import pytest
 
 from stallproof.checks.harness.simulator import simulate
 from stallproof.spec.inputs.scenario import Reload, Request, Scenario
-from stallproof.spec.triton.behaviour import RELEASED, Behaviour, Patch, Release, parse_release
+from stallproof.spec.triton.behaviour import RELEASED, Behaviour, Patch
 from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, Resource, ServerConfig, System
+from stallproof.spec.triton.releases import Release, parse_release
 from tests.support import DATA, ROOT, cli, cli_json
 
 

@@ -5,7 +5,7 @@ import pytest
 from stallproof.readers.scenario import read_scenario, scenario_from_json
 from stallproof.spec.errors import InputError, LimitError
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Reload, Request, Scenario, ScheduledStep
-from stallproof.spec.triton.behaviour import Behaviour, Patch, Release
+from stallproof.spec.triton.behaviour import Behaviour, Patch
 from stallproof.spec.triton.config import (
     Batching,
     Instance,
@@ -16,6 +16,7 @@ from stallproof.spec.triton.config import (
     ServerConfig,
     System,
 )
+from stallproof.spec.triton.releases import Release
 
 REQUEST = {"id": "r", "at_ms": 0, "model": "m"}
 PLAIN = {"models": {"m": "max_batch_size: 2"}, "requests": [REQUEST], "until_ms": 10}

@@ -15,7 +15,7 @@ from stallproof.checks.rules.deadlocks.outcomes import Analysis, Deadlock, Deadl
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.rule import OpenQuestion, Result, Rule
 from stallproof.checks.rules.variants import unknowns_affecting, values_taken
-from stallproof.spec.inputs.deployment import Gap, Model, Unknown, Variant
+from stallproof.spec.inputs.deployment import Gap, Model, Repository, Unknown, Variant
 from stallproof.spec.results.findings import Finding
 from stallproof.spec.triton.behaviour import Behaviour, Patch
 from stallproof.spec.triton.config import ModelConfig, ServerConfig, System
@@ -46,7 +46,7 @@ def _is_possible(kind: DeadlockKind, deployment: Deployment) -> bool:
     """Whether some set of calls could make such a deadlock on this server."""
     if kind is DeadlockKind.RING:
         return True
-    if kind is DeadlockKind.LIMITER and Patch.GREEDY_ALLOCATION in deployment.behaviour.patches:
+    if kind is DeadlockKind.LIMITER and Patch.GREEDY_ALLOCATION in deployment.patches:
         return False
     return deployment.repository.server.limiter_on and any(
         map(has_limiter_settings, deployment.repository.models.values())
@@ -56,8 +56,8 @@ def _is_possible(kind: DeadlockKind, deployment: Deployment) -> bool:
 class _CallGraph:
     """The calls that hold their instance, between served versions. An ensemble stands for its steps."""
 
-    def __init__(self, deployment: Deployment) -> None:
-        self.models = deployment.repository.models
+    def __init__(self, repository: Repository) -> None:
+        self.models = repository.models
         self.called_ensembles: set[str] = set()
         self.owners = {self.node(m, version): m for m in self.models.values() for version in m.versions}
         self.certain: dict[str, list[str]] = defaultdict(list)
@@ -115,9 +115,8 @@ class _Search:
             if caller in models
         )
         edges = tuple((caller, callees) for caller, callees in kept if callees)
-        whole = self.deployment.memo.once(
-            _analysis, tuple(models.items()), edges, self.repository.server, self.deployment.behaviour
-        )
+        behaviour = self.deployment.behaviour_for(System(models, dict(edges), self.repository.server))
+        whole = self.deployment.memo.once(_analysis, tuple(models.items()), edges, self.repository.server, behaviour)
         return Analysis(
             tuple(fault for fault in whole.faults if fault.kind is self.kind),
             tuple(doubt for doubt in whole.doubts if doubt.kind is self.kind),

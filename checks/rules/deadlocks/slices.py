@@ -16,8 +16,9 @@ from dataclasses import replace
 
 import networkx as nx
 
-from stallproof.spec.triton.behaviour import TIMEOUT_SWEEP_SINCE, Behaviour
+from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import ModelConfig, Pool, ResourceLimit, System
+from stallproof.spec.triton.releases import ReleaseTrait
 
 
 def call_graph(system: System) -> "nx.DiGraph[str]":
@@ -29,7 +30,7 @@ def call_graph(system: System) -> "nx.DiGraph[str]":
 
 def rejects_calls(config: ModelConfig, behaviour: Behaviour) -> bool:
     """Whether a call that finds every instance busy is rejected in the end, which frees its caller."""
-    if config.batching is None or behaviour.release < TIMEOUT_SWEEP_SINCE:
+    if config.batching is None or not ReleaseTrait.TIMEOUT_SWEEP.is_in(behaviour.release):
         return False
     policy = config.batching.policy_of(config.batching.level_of(0))
     return bool(policy.timeout_us) and not policy.delay_on_timeout

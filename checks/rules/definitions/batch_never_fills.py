@@ -13,7 +13,7 @@ from stallproof.checks.rules.queue_policies import DELAY
 from stallproof.checks.rules.variants import Hit, model_rule, unknowns_affecting
 from stallproof.checks.rules.words import counted, duration, some
 from stallproof.spec.catalogue.entry import Entry
-from stallproof.spec.inputs.deployment import Model, Variant
+from stallproof.spec.inputs.deployment import Model, Repository, Variant
 from stallproof.spec.results.findings import Level
 
 ENTRY = Entry(
@@ -73,9 +73,9 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
     )
 
 
-def _callers_by_callee(deployment: Deployment) -> dict[str, list[Model]]:
+def _callers_by_callee(repository: Repository) -> dict[str, list[Model]]:
     callers: dict[str, list[Model]] = defaultdict(list)
-    for model in deployment.repository.models.values():
+    for model in repository.models.values():
         for callee in model.callees:
             callers[callee].append(model)
     return callers

@@ -2,16 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from stallproof.checks.rules.definitions._examples import one_config
 from stallproof.checks.rules.deployment import Deployment
+from stallproof.checks.rules.memo import Memo
+from stallproof.checks.rules.queue_policies import DELAY
 from stallproof.checks.rules.rule import Result, Rule
 from stallproof.checks.rules.variants import Hit, Inconclusive, in_each_model
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Model, Variant
-from stallproof.spec.results.findings import Level
-from stallproof.spec.triton.behaviour import Patch
+from stallproof.spec.results.edits import SetField
+from stallproof.spec.results.findings import Fix, Level
+from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import Batching, ModelConfig, System
+
+if TYPE_CHECKING:
+    from stallproof.checks.rules.drift.analysis import Drift
 
 ENTRY = Entry(
     id="consumer-drift",
@@ -21,12 +28,11 @@ ENTRY = Entry(
     "instance merges the payload into another. A default timeout, a timeout override, max_queue_size or "
     "priority_levels turns prefetching off, and the batcher then dispatches only while the count is above 0. "
     "It takes two or more instance threads, a batching delay, a max_batch_size above 1 and the rate limiter "
-    "off, on release 23.08 or later.",
+    "off, on a release from 23.08 to 26.07.",
     symptom="After bursts of traffic, requests queue while instances are idle. Throughput falls towards that of "
     "one instance and stays there until the model is unloaded. Readiness still answers 200.",
-    cure="Set max_queue_delay_microseconds to 0: caps, timeouts and priorities stay, and batches form only from "
-    "requests that already wait. Or remove the settings that turn prefetching off, or run a server with the "
-    "credit-merges patch.",
+    cure="Upgrade to 26.08. Or set max_queue_delay_microseconds to 0: caps, timeouts and priorities stay, and "
+    "batches form only from requests that already wait. Or remove the settings that turn prefetching off.",
     example=one_config(
         "ranker",
         """
@@ -50,50 +56,49 @@ def _find(deployment: Deployment) -> Iterator[Result]:
 
 
 def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterator[Hit | Inconclusive]:
-    batching = variant.config.batching
-    if batching and batching.prefetch_blockers and variant.config.instances:
-        yield from filter(None, [deployment.memo.once(_search, model.name, variant.config, batching, deployment)])
+    config, server = variant.config, deployment.repository.server
+    batching = config.batching
+    if server.limiter_on or not (batching and batching.prefetch_blockers and batching.delay_us and config.instances):
+        return
+    behaviour = deployment.behaviour_for(System({model.name: config}, server=server))
+    drift = deployment.memo.once(_search, model.name, config, behaviour, deployment.memo)
+    if isinstance(drift, Inconclusive):
+        yield drift
+    elif drift:
+        blocker = batching.prefetch_blockers[0]
+        unit = "instances" if drift.threads == len(config.instances) else "GPU threads"
+        message = (
+            f"{model.name} can decay from {drift.threads} usable {unit} to 1, until it is unloaded.\n"
+            f"{blocker.rpartition('.')[2]} turns prefetching off, so dispatch waits on a count that each merge lowers."
+        )
+        fixes = deployment.memo.once(_fixes, model.file, config, batching, behaviour, deployment.memo)
+        yield Hit(f"dynamic_batching.{blocker}", message, fixes, counterexample=drift.run)
 
 
-def _search(name: str, config: ModelConfig, batching: Batching, deployment: Deployment) -> Hit | Inconclusive | None:
-    from stallproof.checks.rules.drift.analysis import Drift, find_drift
+def _search(name: str, config: ModelConfig, behaviour: Behaviour, memo: Memo) -> "Drift | Inconclusive | None":
+    from stallproof.checks.rules.drift.analysis import find_drift
 
-    system = System({name: config}, server=deployment.repository.server)
-    drift = find_drift(system, name, deployment.behaviour, deployment.memo)
-    if not isinstance(drift, Drift):
-        return drift
-    blocker = batching.prefetch_blockers[0]
-    unit = "instances" if drift.threads == len(config.instances) else "GPU threads"
-    message = (
-        f"{name} can decay from {drift.threads} usable {unit} to 1, until it is unloaded.\n"
-        f"{blocker.rpartition('.')[2]} turns prefetching off, so dispatch waits on a count that each merge lowers."
-    )
-    return Hit(f"dynamic_batching.{blocker}", message, _fix(config, batching, deployment), counterexample=drift.run)
+    return find_drift(System({name: config}), name, behaviour, memo)
 
 
-def _fix(config: ModelConfig, batching: Batching, deployment: Deployment) -> str:
-    """Offers only the cures under which the search finds no decay."""
+def _fixes(file: str, config: ModelConfig, batching: Batching, behaviour: Behaviour, memo: Memo) -> tuple[Fix, ...]:
+    """Only those under which the search finds no decay."""
     from stallproof.checks.rules.drift.analysis import decays
 
-    behaviour = deployment.behaviour
-    blockers = ", ".join(name.rpartition(".")[2] for name in batching.prefetch_blockers)
-    prefetching = Batching(batching.preferred_sizes, batching.delay_us)
-    cures = (
-        (
-            "set max_queue_delay_microseconds to 0. The queue policy stays; batches form only from requests that "
-            "already wait.",
-            replace(config, batching=replace(batching, delay_us=0)),
-            behaviour,
-        ),
-        (
-            f"remove {blockers}. The delay stays; the queue loses that limit.",
-            replace(config, batching=prefetching),
-            behaviour,
-        ),
-        ("run a server built with credit-merges (core#509).", config, behaviour.plus(Patch.CREDIT_MERGES)),
+    no_delay = Fix(
+        "Set max_queue_delay_microseconds to 0. The queue policy stays; batches form only from requests that already "
+        "wait.",
+        (SetField(file, DELAY, "0"),),
     )
-    text = "\nOr ".join(cure for cure, cured, patched in cures if decays(cured, patched, deployment.memo) is False)
-    return text[:1].upper() + text[1:]
+    blockers = ", ".join(name.rpartition(".")[2] for name in batching.prefetch_blockers)
+    prefetching = Fix(f"Remove {blockers}. The delay stays; the queue loses that limit.")
+    cures = {
+        no_delay: replace(batching, delay_us=0),
+        prefetching: Batching(batching.preferred_sizes, batching.delay_us),
+    }
+    return tuple(
+        fix for fix, cured in cures.items() if decays(replace(config, batching=cured), behaviour, memo) is False
+    )
 
 
 RULE = Rule(ENTRY, Deployment, _find)

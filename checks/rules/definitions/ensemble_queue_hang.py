@@ -11,9 +11,9 @@ from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.queue_policies import policies_in_force
 from stallproof.checks.rules.variants import Hit, model_rule
 from stallproof.spec.catalogue.entry import Entry, Example
-from stallproof.spec.inputs.deployment import Model, Step, Variant
+from stallproof.spec.inputs.deployment import Model, Repository, Step, Variant
 from stallproof.spec.results.findings import Level
-from stallproof.spec.triton.behaviour import ENSEMBLE_HANG_FIXED_IN
+from stallproof.spec.triton.releases import ReleaseTrait
 
 ENTRY = Entry(
     id="ensemble-queue-hang",
@@ -54,10 +54,10 @@ ENTRY = Entry(
 Overlap = tuple[str, str]
 
 
-def _overlapped_steps(deployment: Deployment) -> dict[str, list[Overlap]]:
+def _overlapped_steps(repository: Repository) -> dict[str, list[Overlap]]:
     """For each model, the ensembles that have it as a step that is neither before nor after some other."""
     found: dict[str, list[Overlap]] = defaultdict(list)
-    for name, model in deployment.repository.models.items():
+    for name, model in repository.models.items():
         steps = model.steps or ()
         before = _ancestors(steps)
         for index, step in enumerate(steps):
@@ -89,16 +89,15 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
     name = model.name
     policies = policies_in_force(variant.config.batching) if variant.config.batching else ()
     capped = next(((policy.max_size, setting) for _, policy, setting in policies if policy.max_size), None)
-    if not capped or deployment.behaviour.release >= ENSEMBLE_HANG_FIXED_IN:
+    if not capped or not deployment.has(ReleaseTrait.ENSEMBLE_HANG):
         return
     for ensemble, running in deployment.derived(_overlapped_steps).get(name, ()):
         yield Hit(
             f"{capped[1]}.max_queue_size",
             f"Requests to {ensemble} get no answer at all when the queue of its step {name} is full.\n"
             f"That step is refused at max_queue_size {capped[0]} while {running} runs beside it, and before release "
-            f"{ENSEMBLE_HANG_FIXED_IN} the ensemble then waits for ever.",
-            f"Upgrade to {ENSEMBLE_HANG_FIXED_IN} or later, which keeps the cap. Or remove max_queue_size from {name}; "
-            "its queue can then grow without bound.",
+            f"{ReleaseTrait.ENSEMBLE_HANG.until} the ensemble then waits for ever.",
+            f"Remove max_queue_size from {name}; its queue can then grow without bound.",
             subject=ensemble,
             others=(ensemble,),
         )

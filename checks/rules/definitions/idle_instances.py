@@ -11,7 +11,7 @@ from stallproof.checks.rules.definitions._examples import (
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.variants import Hit, model_rule, unknowns_affecting
 from stallproof.spec.catalogue.entry import Entry, Example
-from stallproof.spec.inputs.deployment import Model, Unknown, Variant
+from stallproof.spec.inputs.deployment import Model, Repository, Unknown, Variant
 from stallproof.spec.inputs.scenario import Request, Scenario
 from stallproof.spec.results.findings import Level
 from stallproof.spec.triton.behaviour import Behaviour
@@ -46,8 +46,7 @@ _MOST_SIMULATED = 64  # instances; more are counted instead
 class PoolSizes:
     """The sizes of a repository's pools, which by default follow the largest need of any model's instance."""
 
-    def __init__(self, deployment: Deployment) -> None:
-        repository = deployment.repository
+    def __init__(self, repository: Repository) -> None:
         self.server = repository.server
         self.largest: Counter[Pool] = Counter()
         self.unknowns: dict[str, list[Unknown]] = defaultdict(list)
@@ -82,7 +81,8 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
         return
     limits = tuple(ResourceLimit(name, total, device) for (name, device), total in totals.items())
     if len(instances) <= _MOST_SIMULATED:
-        running = deployment.memo.once(_run_at_once, instances, limits, deployment.behaviour)
+        behaviour = deployment.behaviour_for(_alone(instances, limits))
+        running = deployment.memo.once(_run_at_once, instances, limits, behaviour)
     else:
         running = _fit(instances, totals)
     enough: Counter[str] = Counter()
@@ -101,12 +101,15 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
     )
 
 
+def _alone(instances: tuple[Instance, ...], limits: tuple[ResourceLimit, ...]) -> System:
+    return System({"model": ModelConfig(instances=instances)}, server=ServerConfig(True, limits))
+
+
 def _run_at_once(instances: tuple[Instance, ...], limits: tuple[ResourceLimit, ...], behaviour: Behaviour) -> int:
     from stallproof.checks.harness.simulator import simulate
 
-    system = System({"model": ModelConfig(instances=instances)}, server=ServerConfig(True, limits))
     requests = tuple(Request(f"r{index}", 0, "model", run_ms=1000) for index in range(len(instances)))
-    return len(simulate(Scenario(system, requests, 500, behaviour=behaviour)).executions)
+    return len(simulate(Scenario(_alone(instances, limits), requests, 500, behaviour=behaviour)).executions)
 
 
 def _fit(instances: Sequence[Instance], totals: Mapping[Pool, int]) -> int:

@@ -110,7 +110,7 @@ def _faults_with_limiter_on(deployment: Deployment) -> list[str]:
     results: list[Result] = []
     for gpus in repository.gpus:
         turned_on = replace(repository, models=models, checked=frozenset(models), server=server, gpus=(gpus,))
-        changed = replace(deployment, repository=turned_on)
+        changed = deployment.with_repository(turned_on)
         results += (*resource_deadlock.RULE.find(changed), *limiter_deadlock.RULE.find(changed))
         if any(isinstance(result, Finding) for result in results):
             break  # one is warning enough, and a search is dear

@@ -9,7 +9,8 @@ from stallproof.checks.rules.words import some
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Model, Variant
 from stallproof.spec.results.findings import Level
-from stallproof.spec.triton.behaviour import CONSUMER_COUNT_SINCE, Patch
+from stallproof.spec.triton.behaviour import Patch
+from stallproof.spec.triton.releases import ReleaseTrait
 
 ENTRY = Entry(
     id="lost-wakeup",
@@ -35,8 +36,8 @@ ENTRY = Entry(
 
 
 def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterator[Hit]:
-    batching, behaviour = variant.config.batching, deployment.behaviour
-    can_miss = behaviour.release >= CONSUMER_COUNT_SINCE and Patch.WAKE_AFTER_IDLE not in behaviour.patches
+    batching = variant.config.batching
+    can_miss = deployment.has(ReleaseTrait.CONSUMER_GATE) and Patch.WAKE_AFTER_IDLE not in deployment.patches
     if can_miss and batching and (blockers := batching.prefetch_blockers):
         fix = "Give the server cores of its own, which keeps every setting. Or do without those settings."
         yield Hit(f"dynamic_batching.{blockers[0]}", _message([model.name]), fix)

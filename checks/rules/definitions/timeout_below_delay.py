@@ -55,7 +55,9 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
             default_policy=replace(policy, timeout_us=min(timeout, _LONGEST_WAIT_US)),
         )
         config = ModelConfig(variant.config.max_batch_size, batching=lone)
-        if 0 < timeout <= delay and deployment.memo.once(_times_out, config, deployment.behaviour):
+        if not 0 < timeout <= delay:
+            continue
+        if deployment.memo.once(_times_out, config, deployment.behaviour_for(System({"model": config}))):
             who = f"A lone request to {model.name}" + ("" if setting == DEFAULT_POLICY else f" at priority {level}")
             yield Hit(
                 f"{setting}.default_timeout_microseconds",

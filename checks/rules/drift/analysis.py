@@ -16,8 +16,9 @@ from stallproof.checks.rules.memo import Memo
 from stallproof.checks.rules.variants import Inconclusive
 from stallproof.spec.properties import CONSUMER_COUNT
 from stallproof.spec.results.run import Run
-from stallproof.spec.triton.behaviour import CONSUMER_COUNT_SINCE, Behaviour, Patch
+from stallproof.spec.triton.behaviour import Behaviour, Patch
 from stallproof.spec.triton.config import Instance, ModelConfig, System
+from stallproof.spec.triton.releases import ReleaseTrait
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def decays(config: ModelConfig, behaviour: Behaviour, memo: Memo) -> bool | None
     """With the limiter off. None where a merge looks possible and none was reached."""
     batching = config.batching
     # Only a gate without prefetching reads the count. Behind it, one thread is never sent two payloads to merge.
-    if not (batching and batching.prefetch_blockers and behaviour.release >= CONSUMER_COUNT_SINCE):
+    if not (batching and batching.prefetch_blockers and ReleaseTrait.CONSUMER_LEAK.is_in(behaviour.release)):
         return False
     if not (_threads(config) > 1 and config.max_batch_size > 1 and batching.delay_us):
         return False
@@ -73,7 +74,7 @@ def _threads_only(config: ModelConfig) -> ModelConfig:
 def _last_pair_decays(pair: ModelConfig, behaviour: Behaviour) -> bool | None:
     """Makes the last two usable threads merge, and counts how many can still run at once."""
     if (plan := _plan(pair, behaviour)) is None:
-        return False if Patch.CREDIT_MERGES in behaviour.patches else None  # proved to lose nothing in any merge
+        return False if Patch.CREDIT_MERGES in behaviour.in_force else None  # proved to lose nothing in any merge
     steering = Steering(Setup(System({"model": pair}), behaviour))
     steering.merges(plan)
     return steering.usable_threads() < 2

@@ -20,8 +20,9 @@ from stallproof.spec import events
 from stallproof.spec.events import Event, Found, Ids
 from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.properties import Situation
-from stallproof.spec.triton.behaviour import CONSUMER_COUNT_SINCE, TIMEOUT_SWEEP_SINCE, Patch
+from stallproof.spec.triton.behaviour import Patch
 from stallproof.spec.triton.config import Batching, ModelConfig
+from stallproof.spec.triton.releases import ReleaseTrait
 
 
 class Batcher(SchedulerThread):
@@ -32,7 +33,7 @@ class Batcher(SchedulerThread):
         self.model = model
         self.lock = context.lock(locks.BATCHER)
         self.rules = BatchRules(config)
-        self.prefetching = not batching.prefetch_blockers or context.release < CONSUMER_COUNT_SINCE
+        self.prefetching = not batching.prefetch_blockers or not ReleaseTrait.CONSUMER_GATE.is_in(context.release)
         self.variable_shape = config.variable_shape
         self.queue = RequestQueue(context, batching)
         self.payload = Payload(context)
@@ -89,7 +90,9 @@ class Batcher(SchedulerThread):
     @property
     def timer_matters(self) -> bool:
         if self.waiting is Waiting.AT_GATE:
-            return self.gate_is_open() or (self.queue.may_reject and self.context.release >= TIMEOUT_SWEEP_SINCE)
+            return self.gate_is_open() or (
+                self.queue.may_reject and ReleaseTrait.TIMEOUT_SWEEP.is_in(self.context.release)
+            )
         if self.waiting is Waiting.TO_FILL:
             # With no scan standing, it waits only for its payload to be taken, or for the next request to expire.
             return self.standing_scan is not None or next(iter(self.queue))[1] < inf
@@ -151,7 +154,7 @@ class Batcher(SchedulerThread):
         self.next = Action.CHECK_GATE
         if self.waiting is Waiting.AT_GATE and not self.gate_is_open():
             self.sleep_ends = self.context.now + LONGEST_SLEEP
-            if self.context.release >= TIMEOUT_SWEEP_SINCE:
+            if ReleaseTrait.TIMEOUT_SWEEP.is_in(self.context.release):
                 with self.lock:
                     self.queue.sweep()
                 return events.SleepEnded(self._answer_rejected())

@@ -25,8 +25,9 @@ from stallproof.spec.inputs.scenario import (
     Scenario,
     ScheduledStep,
 )
-from stallproof.spec.triton.behaviour import NEWEST_KNOWN, Behaviour, parse_patches, parse_release
+from stallproof.spec.triton.behaviour import Behaviour, parse_patches
 from stallproof.spec.triton.config import ModelConfig, ServerConfig, System
+from stallproof.spec.triton.releases import DEFAULT_RELEASE, parse_release
 
 _FIELDS = (
     *("format_version", "about", "server_args", "models", "calls", "requests", "until_ms", "observed"),
@@ -76,7 +77,7 @@ def scenario_from_json(document: object, file: str) -> Scenario:
 
 def _server(top: Fields) -> tuple[ServerConfig, Behaviour]:
     args = top.text("server_args") if isinstance(top.values.get("server_args"), str) else top.texts("server_args")
-    patches, version = top.texts("patches"), top.text("triton_version", str(NEWEST_KNOWN))
+    patches, version = top.texts("patches"), top.text("triton_version", str(DEFAULT_RELEASE))
     try:
         flags = parse_server_args(args)
         behaviour = Behaviour(parse_patches(patches), parse_release(version))

@@ -24,7 +24,8 @@ from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.deployment import Gap, Model, Repository
 from stallproof.spec.inputs.settings import Settings
 from stallproof.spec.results.findings import Assumed, CheckReport, Level
-from stallproof.spec.triton.behaviour import NEWEST_KNOWN, Behaviour, parse_patches, parse_release
+from stallproof.spec.triton.behaviour import Behaviour, Patch, parse_patches
+from stallproof.spec.triton.releases import NEWEST_KNOWN, OLDEST_MODELLED, OLDEST_TRIED, parse_release, releases_from
 
 
 def run_check(
@@ -53,17 +54,17 @@ def examine(
     paths: Sequence[Path], settings: Settings, executor: Executor | None = None, outputs: Sequence[Path] = ()
 ) -> CheckReport:
     """Everything that is found, with nothing suppressed. Refuses `outputs` that would replace a model's file."""
-    release = NEWEST_KNOWN if settings.triton_version is None else parse_release(settings.triton_version)
-    behaviour = Behaviour(parse_patches(settings.patches), release)
+    release = None if settings.triton_version is None else parse_release(settings.triton_version)
+    patches = parse_patches(settings.patches)
     reading = ReadContext(settings, parse_server_args(settings.server_args or ""), release)
     layout = find_layout(paths, settings.exclude, reading.flags.config_name)
     _protect_inputs(layout, settings, outputs)
     repositories = [read_repository(site, reading) for site in layout.sites.values()]
     _need_one_readable(repositories)
-    results = _rule_results(repositories, behaviour, executor or InProcess())
+    results = _rule_results(repositories, patches, executor or InProcess())
     fail_on = settings.fail_on or Level.ERROR
     report = CheckReport(
-        assumed=_assumed(repositories, reading, behaviour),
+        assumed=_assumed(repositories, reading, patches),
         models=summaries(layout, repositories, paths),
         findings=once_a_file(finding for each in results for finding in each.findings),
         undecided=once_a_file(undecided((left for each in results for left in each.open_questions), fail_on)),
@@ -104,25 +105,35 @@ def _need_one_readable(repositories: Sequence[Repository]) -> None:
         raise InputError(models[0].opaque[0].detail, models[0].file)
 
 
-def _rule_results(repositories: Sequence[Repository], behaviour: Behaviour, executor: Executor) -> list[RuleResults]:
+def _rule_results(
+    repositories: Sequence[Repository], patches: frozenset[Patch], executor: Executor
+) -> list[RuleResults]:
     """A job carries its repository already read, so that a cluster's workers need not see the files."""
-    results = dict(executor.map(partial(apply_rules, behaviour=behaviour), repositories, "Checking repositories"))
+    results = dict(executor.map(partial(apply_rules, patches=patches), repositories, "Checking repositories"))
     return [results[index] for index in range(len(repositories))]
 
 
-def _assumed(repositories: Sequence[Repository], reading: ReadContext, behaviour: Behaviour) -> Assumed:
+def _assumed(repositories: Sequence[Repository], reading: ReadContext, patches: frozenset[Patch]) -> Assumed:
     notes = [f"{note}: {some(models)}." for note, models in reading.notes.items()]
-    if behaviour.release > NEWEST_KNOWN:
-        notes.append(f"Release {behaviour.release} schedules as {NEWEST_KNOWN} does, the newest that is known.")
+    releases = sorted({release for repository in repositories for release in repository.releases})
+    releases = releases or ([reading.release] if reading.release else list(releases_from(OLDEST_TRIED)))
+    if releases[-1] > NEWEST_KNOWN:
+        notes.append(f"Release {releases[-1]} is taken to act as {NEWEST_KNOWN} does, the newest that is known.")
+    if releases[0] < OLDEST_MODELLED:
+        notes.append(
+            f"Release {releases[0]} is older than our model of Triton. Before {OLDEST_MODELLED}, the rate limiter also "
+            "has hangs at load, reload and unload, which are not looked for."
+        )
     tried = {count for repository in repositories for count in repository.gpus}
     given = GPUS_TRIED if reading.settings.gpus is None else (reading.settings.gpus,)
     return Assumed(
-        triton_version=str(behaviour.release),
+        triton_version=str(releases[-1]),
         server_args=reading.flags.words,
         rate_limiter=reading.flags.server.limiter_on,
         gpus=tuple(sorted(tried)) or given,
-        patches=behaviour.patch_names,
+        patches=Behaviour(patches).patch_names,
         notes=tuple(notes),
+        releases=tuple(releases),
     )
 
 

@@ -29,6 +29,7 @@ from stallproof.reports.document.fields import (
 from stallproof.reports.document.view import NamedCounterexample, View
 from stallproof.reports.document.words import counted, listed, one_line, place, sentence, with_names_spelt
 from stallproof.spec.results.findings import Assumed, CheckReport, Finding, Level, Suppressed, Undecided
+from stallproof.spec.triton.releases import releases_text
 
 MANY_ALIKE = 3
 # A trace shows its run's hang, or else its first violation. These rules' runs can have others before their own.
@@ -48,7 +49,7 @@ class CheckView(View):
         return self.report.exit_code
 
     def outline(self, limits: DetailLimits) -> Outline:
-        report = self.report
+        report = _with_releases_told(self.report)
         blocks = [
             Paragraph(assumed_text(report.assumed), "Assumed"),
             *([capped([*map(sentence, report.assumed.notes)], max(limits.brief, 6))] if report.assumed.notes else []),
@@ -62,7 +63,7 @@ class CheckView(View):
     def fields(self) -> Json:
         report = self.report
         return {
-            "assumed": asdict(report.assumed),
+            "assumed": asdict(report.assumed) | {"releases": [*map(str, report.assumed.releases)]},
             "models": {
                 name: {"instances": model.instances, "calls": model.calls, "unresolved_calls": model.unresolved_calls}
                 for name, model in report.models.items()
@@ -78,7 +79,7 @@ class CheckView(View):
     def suite(self) -> Suite:
         from stallproof.commands.catalogue import ENTRIES
 
-        report = self.report
+        report = _with_releases_told(self.report)
         assumed = " ".join([assumed_text(report.assumed), *report.assumed.notes])
         return Suite(assumed, tuple(_cases(report)), report.warnings, ENTRIES, opens_alerts=True)
 
@@ -90,12 +91,24 @@ class CheckView(View):
 
 
 def assumed_text(assumed: Assumed) -> str:
-    parts = [f"Triton {assumed.triton_version}"]
+    parts = [f"Triton {releases_text(assumed.releases) or assumed.triton_version}"]
     if assumed.patches:
         parts[0] += f" with {listed(assumed.patches)}"
     parts.append(f"server flags {shlex.join(assumed.server_args)}" if assumed.server_args else "no server flags")
     parts.append(f"rate limiter {'on' if assumed.rate_limiter else 'off'}")
     return "; ".join([*parts, gpu_text(assumed.gpus)]) + "."
+
+
+def _with_releases_told(report: CheckReport) -> CheckReport:
+    """Adds a line to each finding that holds on only some of the releases tried."""
+
+    def told(finding: Finding) -> Finding:
+        if not finding.releases or finding.releases == report.assumed.releases:
+            return finding
+        holds = f"This holds on Triton {releases_text(finding.releases)}."
+        return replace(finding, message=f"{finding.message}\n{holds}")
+
+    return replace(report, findings=tuple(map(told, report.findings)))
 
 
 def gpu_text(counts: Sequence[int]) -> str:
@@ -266,6 +279,7 @@ def _finding_fields(finding: Finding) -> Json:
         "message": finding.message,
         "fix": finding.fix,
         "gpus": finding.gpus,
+        "releases": [*map(str, finding.releases)],
         "counterexample": counterexample_fields(finding.counterexample),
     }
 

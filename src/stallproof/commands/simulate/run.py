@@ -8,7 +8,8 @@ from stallproof.checks.harness import simulator
 from stallproof.readers.scenario import read_scenario
 from stallproof.spec.errors import InputError
 from stallproof.spec.results.run import Run
-from stallproof.spec.triton.behaviour import parse_patches, parse_release
+from stallproof.spec.triton.behaviour import parse_patches
+from stallproof.spec.triton.releases import parse_release
 
 
 def run_simulate(file: Path, patches: Sequence[str] | None, triton_version: str | None) -> Run:

@@ -19,7 +19,7 @@ from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.calls import ModelCode
 from stallproof.spec.inputs.deployment import Gap, Refusal, Unknown
 from stallproof.spec.inputs.settings import Settings
-from stallproof.spec.triton.behaviour import Release
+from stallproof.spec.triton.releases import NEWEST_KNOWN, Release
 
 
 @dataclass
@@ -28,7 +28,7 @@ class ReadContext:
 
     settings: Settings
     flags: ServerArgs
-    release: Release
+    release: Release | None  # None where nothing states it
     sources: SourceFiles = field(default_factory=SourceFiles)
     used_values: set[str] = field(default_factory=set)
     warnings: dict[Path, list[str]] = field(default_factory=dict)  # by model folder
@@ -171,7 +171,7 @@ def read_draft(folder: ModelFolder, file: str, reading: ReadContext, refusals: l
         reading.warn(folder, f"{file}: {cause}. Save it with LF or CRLF line ends")
     if reading.settings.values:
         text = fill(text, lambda name: reading.value_of(folder.name, name))
-    parsed = parse_config(text, file, reading.release, placeholders=not reading.settings.rendered)
+    parsed = parse_config(text, file, reading.release or NEWEST_KNOWN, placeholders=not reading.settings.rendered)
     parsed.message.backend = backend_of(parsed.message, folder)
     for token in parsed.outline.skipped:
         reading.warn(folder, f"{file}:{token.line}: {token} is newer than stallproof's schema, and was passed over")

@@ -13,6 +13,7 @@ from stallproof.readers.models.refusals.dataflow import STEPS, ensemble_refusals
 from stallproof.readers.models.refusals.ensembles import batch_unknowns, step_refusals
 from stallproof.readers.models.refusals.resources import Uses, note_uses, resource_refusal
 from stallproof.readers.models.refusals.tensors import extra_refusals, tensor_refusals
+from stallproof.readers.models.releases import releases_to_try
 from stallproof.readers.models.scheduling import has_variable_shape
 from stallproof.readers.models.templates import bears_on_scheduling
 from stallproof.readers.models.variants import variants_of
@@ -56,7 +57,7 @@ def read_repository(site: RepositoryFolder, reading: ReadContext) -> Repository:
     for callee in (callee for name in sorted(checked) for callee in models[name].callees if callee not in models):
         if not (complete and repository.lacks(callee)):
             reading.assume("Taken to load and to call nothing, as they are not here", callee)
-    return repository
+    return replace(repository, releases=releases_to_try(drafts, reading))
 
 
 def _refused_with_limiter(models: Mapping[str, Model], server: ServerConfig) -> Iterator[str]:

@@ -8,7 +8,7 @@ from google.protobuf import text_format
 from stallproof.readers.pbtxt.schema import ConfigMessage, Message
 from stallproof.readers.pbtxt.statements import ConfigOutline, Placeholder, Statement, outline
 from stallproof.readers.pbtxt.tokens import Refused, tokens
-from stallproof.spec.triton.behaviour import NEWEST_KNOWN, Release
+from stallproof.spec.triton.releases import NEWEST_KNOWN, Release
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import runpy
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from stallproof.spec.triton.behaviour import ENSEMBLE_INFLIGHT_CAP_SINCE, Release
+from stallproof.spec.triton.releases import FIELD_SINCE, Release
 
 # The generated classes have no type information.
 Message: TypeAlias = Any
@@ -24,13 +24,7 @@ ConfigMessage: Message = _SCHEMA["ModelConfig"]
 DataType: Message = _SCHEMA["DataType"]
 InstanceGroup: Message = _SCHEMA["ModelInstanceGroup"]
 
-# Fields that older releases refuse as unknown.
-FIELD_SINCE = {
-    "max_inflight_requests": ENSEMBLE_INFLIGHT_CAP_SINCE,
-    "model_metrics": Release(24, 11),
-    "is_non_linear_format_io": Release(24, 8),
-    "runtime": Release(24, 1),
-    "iterative_sequence": Release(23, 11),
-    "use_growable_memory": Release(23, 11),
-    "use_same_buffer_for_input_output": Release(23, 11),
-}
+
+def first_release_with(field: Message) -> Release | None:
+    """None for a field that every release has."""
+    return FIELD_SINCE.get(field.name) or FIELD_SINCE.get(f"{field.containing_type.name}.{field.name}")

@@ -6,10 +6,10 @@ On the way it refuses what only the C++ reader refuses, and notes each field's l
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from stallproof.readers.pbtxt.schema import FIELD_SINCE, ConfigMessage, Message
+from stallproof.readers.pbtxt.schema import ConfigMessage, Message, first_release_with
 from stallproof.readers.pbtxt.tokens import Refused, Token, stray_refusal, string_bytes
-from stallproof.spec.triton.behaviour import NEWEST_KNOWN, Release
 from stallproof.spec.triton.config_text import quoted
+from stallproof.spec.triton.releases import NEWEST_KNOWN, Release
 
 _CLOSERS = {"{": "}", "<": ">"}
 _BOOLEANS = ("true", "True", "t", "false", "False", "f", "0", "1")
@@ -95,9 +95,9 @@ class _FieldWalk:
 
     def field_named(self, name: Token, schema: Message) -> Message:
         known = schema.fields_by_name.get(name.text)
-        if known and self.release < FIELD_SINCE.get(name.text, self.release):
-            cause = f"{name} is unknown before release {FIELD_SINCE[name.text]}"
-            raise Refused(cause, "Remove the field, or upgrade Triton.", name.line)
+        if known and (since := first_release_with(known)) and self.release < since:
+            cause = f"{name} is unknown before release {since}"
+            raise Refused(cause, f"Remove the field, or upgrade to {since} or later.", name.line)
         if not known and self.release <= NEWEST_KNOWN:
             near = _nearest(name.text, list(schema.fields_by_name))
             fix = f"Did you mean {near}?" if near else "Remove it, or move it to the block that it belongs in."

@@ -10,8 +10,9 @@ from stallproof.checks.rules.deadlocks import stuck
 from stallproof.checks.rules.deadlocks.analysis import find_deadlocks
 from stallproof.checks.rules.deadlocks.outcomes import DeadlockKind
 from stallproof.readers.server_args import parse_server_args
-from stallproof.spec.triton.behaviour import ALL_PATCHES, RELEASED, Behaviour, Patch, Release
+from stallproof.spec.triton.behaviour import ALL_PATCHES, RELEASED, Behaviour, Patch
 from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, System
+from stallproof.spec.triton.releases import Release
 
 RING, RESOURCES, LIMITER = DeadlockKind
 GREEDY = RELEASED.plus(Patch.GREEDY_ALLOCATION)

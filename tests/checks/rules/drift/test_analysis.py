@@ -4,8 +4,9 @@ import pytest
 
 from stallproof.checks.rules.drift.analysis import find_drift
 from stallproof.checks.rules.variants import Inconclusive
-from stallproof.spec.triton.behaviour import RELEASED, Behaviour, Patch, Release
+from stallproof.spec.triton.behaviour import RELEASED, Behaviour, Patch
 from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, ServerConfig, System
+from stallproof.spec.triton.releases import Release
 
 CAPPED = Batching(delay_us=2_000, default_policy=QueuePolicy(max_size=1))
 LEAKY = ModelConfig(8, (Instance(),) * 3, CAPPED)

@@ -1,0 +1,26 @@
+"""The releases on which a repository is checked."""
+
+from collections.abc import Iterator, Mapping
+
+from stallproof.readers.models.draft import ModelDraft, ReadContext
+from stallproof.readers.pbtxt.schema import first_release_with
+from stallproof.spec.triton.releases import OLDEST_TRIED, Release, ReleaseTrait, releases_from
+
+
+def releases_to_try(drafts: Mapping[str, ModelDraft], reading: ReadContext) -> tuple[Release, ...]:
+    """The one that is stated, or else all recent ones. A config that uses a new field rules out those that lack it."""
+    if reading.release:
+        return (reading.release,)
+    needs = ((since, what, name) for name, draft in drafts.items() for since, what in _needs(draft))
+    since, what, model = max(needs, default=(OLDEST_TRIED, "", ""))
+    if since > OLDEST_TRIED:
+        reading.assume(f"The server is {since} or later, as this config uses {what}", model)
+    return releases_from(max(since, OLDEST_TRIED))
+
+
+def _needs(draft: ModelDraft) -> Iterator[tuple[Release, str]]:
+    for statement in draft.parsed.outline.statements:
+        if since := first_release_with(statement.field):
+            yield since, statement.field.name
+    if draft.config.platform == "torch_aoti" and ReleaseTrait.TORCH_AOTI.since:
+        yield ReleaseTrait.TORCH_AOTI.since, "torch_aoti"
