@@ -1,8 +1,10 @@
 """Writes files so that a reader sees the old text or the new, never part of one."""
 
+import errno
 import os
 import re
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from stallproof.spec.errors import InputError
@@ -24,8 +26,35 @@ def write_atomically(path: Path, text: str) -> None:
     except BrokenPipeError:
         pass  # the reader has seen enough
     except OSError as error:
-        cause = "a part of the path is a file" if isinstance(error, FileExistsError) else error.strerror or str(error)
-        raise InputError(f"cannot write it ({cause.lower()}): choose another path", str(path)) from None
+        raise _unwritable(path, error) from None
+
+
+def check_writable(path: Path, folder: bool = False) -> None:
+    """Raises the error that writing this file, or a file in this folder, would. It changes nothing."""
+    if not folder and _descriptor_named(path) is not None:
+        return
+    try:
+        for place in (path, *Path(os.path.realpath(path)).parents):
+            with suppress(FileNotFoundError):
+                mode = place.stat().st_mode
+                if stat.S_ISDIR(mode) != (folder or place is not path):
+                    raise _os_error(errno.EISDIR if stat.S_ISDIR(mode) else errno.ENOTDIR)
+                if not os.access(place, os.W_OK):
+                    raise _os_error(errno.EACCES)
+                if not stat.S_ISREG(mode):  # a regular file is replaced by another, so its folder is tested too
+                    return
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _os_error(number: int) -> OSError:
+    return OSError(number, os.strerror(number))
+
+
+def _unwritable(path: Path, error: OSError) -> InputError:
+    in_a_file = isinstance(error, FileExistsError | NotADirectoryError)
+    cause = "a part of the path is a file" if in_a_file else error.strerror or str(error)
+    return InputError(f"cannot write it ({cause.lower()}): choose another path", str(path))
 
 
 def _descriptor_named(path: Path) -> int | None:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 from stallproof.reports.document.blocks import UniqueNames
@@ -12,16 +13,17 @@ from stallproof.spec.results.query_counterexample import QueryCounterexample
 from stallproof.spec.results.run import Run
 
 
-def save_counterexamples(view: View, folder: Path) -> list[Path]:
-    """The same report gives the same names, so a second run replaces the files of the first."""
+def save_counterexamples(view: View, folder: Path, is_taken: Callable[[Path], bool]) -> list[Path]:
+    """The same report gives the same names, so a second run replaces the files of the first, and no others."""
     names = UniqueNames()
     saved = []
     for words, example in view.counterexamples():
-        name = names.new(*words)
         if isinstance(example, Run):
-            path, text = folder / f"{name}.json", dumps(example.scenario.to_json())
+            suffix, text = ".json", dumps(example.scenario.to_json())
         else:
-            path, text = folder / f"{name}.yaml", _promtool_yaml(example)
+            suffix, text = ".yaml", _promtool_yaml(example)
+        while is_taken(path := folder / f"{names.new(*words)}{suffix}"):
+            pass
         write_atomically(path, text)
         saved.append(path)
     return saved

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from stallproof.cli.main import main
+from stallproof.cli.main import INTERNAL_ERROR, main
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "tests" / "data"
@@ -14,8 +14,11 @@ SHARED = ROOT.parent / "shared"
 
 
 def cli(*args):
-    """Runs the command in this process. A traceback fails the test."""
-    return CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+    """Runs the command in this process. An internal error fails the test."""
+    result = CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+    if result.exit_code == INTERNAL_ERROR:
+        raise result.exception.__cause__
+    return result
 
 
 def cli_json(*args):

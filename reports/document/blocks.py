@@ -196,7 +196,8 @@ class DetailLimits:
     verbose: bool = False  # whether to add what only `--verbose` asks for; a page always does
 
 
-SEE_ALL = "--format html or json shows all"
+LEAST_DETAIL = DetailLimits(whole=1, brief=1, rows=1)
+SEE_ALL = "--verbose or --format html shows all"
 
 
 class UniqueNames:

@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from stallproof.reports.document.blocks import Block
 from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.results.edits import TextEdit
 from stallproof.spec.results.findings import Level
 
 
@@ -28,11 +29,21 @@ class Case:
     fix: str = ""
     file: str = ""
     line: int | None = None
+    quote: str = ""  # the text of that line
+    edits: tuple[TextEdit, ...] = ()  # those that make the fix
     models: tuple[str, ...] = ()
     subject: str = ""
     evidence: tuple[Block, ...] = ()
     suppressed: str | None = None  # the reason
     seconds: float = 0
+
+    @property
+    def needs_action(self) -> bool:
+        return self.status in (Standing.FAULT, Standing.UNDECIDED) and self.suppressed is None
+
+    @property
+    def fix_label(self) -> str:
+        return "To settle" if self.status is Standing.UNDECIDED else "Fix"
 
     @property
     def headline(self) -> str:

@@ -45,7 +45,7 @@ def plot_in_words(plot: LinePlot | BarPlot) -> Iterator[Block]:
     else:
         yield Paragraph("", plot.title)
         rows = [
-            [bar.label, Cell(length.text, bar.tone), Cell("#" * math.ceil(LONGEST_BAR * length.share), bar.tone)]
+            [Cell(bar.label), Cell(length.text, bar.tone), Cell("#" * math.ceil(LONGEST_BAR * length.share), bar.tone)]
             for bar, length in zip(plot.bars, bar_lengths(plot), strict=True)
         ]
         yield table(("", "", ""), rows, (1,))

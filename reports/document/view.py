@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import ClassVar
 
-from stallproof.reports.document.blocks import DetailLimits, Outline
+from stallproof.reports.document.blocks import LEAST_DETAIL, DetailLimits, Outline
 from stallproof.reports.document.cases import Case, Standing, Suite
 from stallproof.reports.document.fields import Counterexample, Json
 
@@ -33,8 +33,8 @@ class View(ABC):
         """For JSON. Each field is a promise, and docs/reference/reports.md lists it."""
 
     def suite(self) -> Suite:
-        """For SARIF and JUnit. Unless a command has finer cases, the outline's result is the only one."""
-        outline = self.outline(DetailLimits(whole=1, brief=1, rows=1))
+        """For SARIF, JUnit and GitHub. Unless a command has finer cases, the outline's result is the only one."""
+        outline = self.outline(LEAST_DETAIL)
         standing = {0: Standing.HOLDS, 1: Standing.FAULT}.get(self.exit_code, Standing.UNDECIDED)
         message = outline.result.text if outline.result else outline.title
         return Suite("", (Case(self.command, "conclusion", standing, message, fails=self.exit_code != 0),))

@@ -91,3 +91,7 @@ def upstream_links(text: str) -> list[tuple[str, str]]:
         return f"{UPSTREAM}/{repository}/{'issues' if repository == 'server' else 'pull'}/{number}"
 
     return [(part, url(part) if index % 2 else "") for index, part in enumerate(_UPSTREAM_CHANGE.split(text)) if part]
+
+
+def titled(command: str, subject: str) -> str:
+    return f"stallproof {command}: {subject}" if subject else f"stallproof {command}"

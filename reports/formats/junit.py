@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from stallproof.reports.document.blocks import Paragraph, prose
+from stallproof.reports.document.blocks import Paragraph, Quote, prose
 from stallproof.reports.document.cases import Case, Standing
 from stallproof.reports.document.view import View
 from stallproof.reports.document.words import place, visible, visible_lines
@@ -54,8 +54,9 @@ def _test_case(case: Case, group: str, name: str) -> Element:
     if case.line:
         element.set("line", str(case.line))
     where = [Paragraph(f"`{place(case.file, case.line)}`", case.level)] if case.file else []
-    fix = prose(case.fix, "To settle" if case.status is Standing.UNDECIDED else "Fix")
-    body = blocks_text([*where, *prose(case.message), *case.evidence, *fix])
+    quoted = [Quote(case.line, case.quote)] if case.line and case.quote else []
+    fix = prose(case.fix, case.fix_label)
+    body = blocks_text([*where, *quoted, *prose(case.message), *case.evidence, *fix])
     match outcome := _outcome(case):
         case "failure" | "error":
             SubElement(element, outcome, message=visible(case.headline), type=case.id).text = body

@@ -20,6 +20,7 @@ from stallproof.reports.document.words import visible, visible_lines
 from stallproof.reports.formats.json import FORMAT_VERSION, dumps
 from stallproof.reports.formats.text.terminal import blocks_text
 from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.results.edits import TextEdit
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 KINDS = {
@@ -36,7 +37,8 @@ def render(view: View) -> str:
     cases, notes = list(judged.cases), []
     if judged.opens_alerts:
         # Code scanning opens an alert for each result, whatever its kind, so only what needs action is one.
-        cases = [case for case in judged.cases if case.status in (Standing.FAULT, Standing.UNDECIDED)]
+        # It ignores SARIF's `suppressions` too.
+        cases = [case for case in judged.cases if case.needs_action]
         notes = [case for case in judged.cases if case.status is Standing.NOT_MODELLED]
     rule_ids = list(dict.fromkeys(case.id for case in cases))
     notifications = [
@@ -48,6 +50,7 @@ def render(view: View) -> str:
         "invocations": [
             {"executionSuccessful": True, "exitCode": view.exit_code, "toolExecutionNotifications": notifications}
         ],
+        "columnKind": "unicodeCodePoints",
         "results": [_result(case, mark) for case, mark in zip(cases, _fingerprints(cases), strict=True)],
         "properties": {"format_version": FORMAT_VERSION, "command": view.command, "assumed": visible(judged.assumed)},
     }
@@ -94,7 +97,7 @@ def _result(case: Case, fingerprint: str) -> Json:
         case.message,
         blocks_text([block for block in case.evidence if not isinstance(block, Trace)]).rstrip(),
         *(line for told in traces for line in wait_graph(told.waits).lines()),
-        case.fix and f"{'To settle' if case.status is Standing.UNDECIDED else 'Fix'}: {case.fix}",
+        case.fix and f"{case.fix_label}: {case.fix}",
     ]
     result: Json = {
         "ruleId": case.id,
@@ -106,9 +109,22 @@ def _result(case: Case, fingerprint: str) -> Json:
     }
     if flows := [steps for told in traces if (steps := list(_flow(told, case)))]:
         result["codeFlows"] = [{"threadFlows": [{"locations": steps}]} for steps in flows]
-    if case.suppressed is not None:
-        result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": visible(case.suppressed)}]
+    if case.edits:
+        result["fixes"] = [{"description": _message(case.fix), "artifactChanges": list(_changes(case.edits))}]
     return result
+
+
+def _changes(edits: Sequence[TextEdit]) -> Iterator[Json]:
+    for file in dict.fromkeys(edit.file for edit in edits):
+        replacements = [_replacement(edit) for edit in edits if edit.file == file]
+        yield {"artifactLocation": {"uri": _uri(file)}, "replacements": replacements}
+
+
+def _replacement(edit: TextEdit) -> Json:
+    """A region ends before its last column, so one that takes in a line's end stops at the next line's start."""
+    *whole_lines, rest = edit.old.split("\n")
+    end = {"endLine": edit.line + len(whole_lines), "endColumn": len(rest) + 1}
+    return {"deletedRegion": {"startLine": edit.line, "startColumn": 1, **end}, "insertedContent": {"text": edit.new}}
 
 
 def _names(case: Case) -> list[Json]:

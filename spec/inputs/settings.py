@@ -13,7 +13,7 @@ from stallproof.spec.results.findings import Finding, Level, Undecided
 from stallproof.spec.triton.behaviour import Patch, parse_patches
 from stallproof.spec.triton.releases import parse_release
 
-REPORT_FORMATS = ("text", "json", "sarif", "junit", "html", "markdown")
+REPORT_FORMATS = ("text", "json", "sarif", "junit", "html", "markdown", "github")
 MAX_JOBS = 1024
 
 
@@ -95,6 +95,7 @@ class Settings:
     jobs: Annotated[
         int | None, Setting(ValueKind.WHOLE, "Share the work among N processes.", "N", Topic.RUN, limits=(1, MAX_JOBS))
     ] = None
+    verbose: bool = False  # a flag alone, since logging starts before the file is read
     calls: tuple[DeclaredCalls, ...] = ()
     suppressions: tuple[Suppression, ...] = ()
 
@@ -103,7 +104,7 @@ class Settings:
         unset = Settings()
         given = {name: value for name in DECLARED if (value := getattr(flags, name)) != getattr(unset, name)}
         merged = {name: DECLARED[name].merged(getattr(self, name), value) for name, value in given.items()}
-        return replace(self, **merged)
+        return replace(self, verbose=flags.verbose, **merged)
 
 
 DECLARED: Mapping[str, Setting] = {

@@ -55,6 +55,9 @@ class Finding:
         changes = next((fix.changes for fix in fixes if fix.changes), ())
         return replace(self, fix=fix_text(fixes), fixes=fixes, changes=changes)
 
+    quote: str = ""  # the text of `line`
+    patch: str = ""  # `edits` as a unified diff
+
 
 @dataclass(frozen=True)
 class Undecided:
@@ -68,6 +71,12 @@ class Undecided:
     level: Level  # the gravest of those rules
     models: tuple[str, ...] = ()
     line: int | None = None
+    quote: str = ""  # the text of `line`
+
+    @property
+    def cause(self) -> str:
+        """The kind of unknown, with which the id starts: `placeholder`, `unresolved-call`."""
+        return self.id.partition(":")[0]
 
 
 @dataclass(frozen=True)

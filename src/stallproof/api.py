@@ -51,12 +51,13 @@ def check(
 def assert_clean(*paths: StrPath, **options: Any) -> None:
     """Raises AssertionError, with the text report, wherever `stallproof check` would exit 1 or 3."""
     __tracebackhide__ = True  # pytest then points at the user's line
+    from stallproof.commands.check.quoting import with_quotes
     from stallproof.commands.check.view import CheckView
     from stallproof.reports.formats.text.terminal import plain, report_lines
 
     report = check(*paths, **options)
     if report.exit_code:
-        raise AssertionError("\n" + plain(report_lines(CheckView(report), width=100)))
+        raise AssertionError("\n" + plain(report_lines(CheckView(with_quotes(report)), width=100)))
 
 
 def simulate(file: StrPath, *, patches: Names | None = None, triton_version: str | None = None) -> Run:

@@ -1,5 +1,6 @@
 """Shows an outline as lines of a terminal."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -25,7 +26,7 @@ from stallproof.reports.document.step_words import short_names
 from stallproof.reports.document.trace_rows import LOOP, MARK, TraceRows
 from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph
-from stallproof.reports.document.words import visible, visible_code
+from stallproof.reports.document.words import upstream_links, visible, visible_code
 from stallproof.reports.formats.text.layout import STYLES, Line, table_lines, wrapped
 
 TWO_SCREENS = 96
@@ -39,14 +40,15 @@ DETAIL_LEVELS = (
     DetailLimits(2, 2, 30),
     DetailLimits(1, 1, 30),
 )
+VERBOSE = DetailLimits(sys.maxsize, sys.maxsize, sys.maxsize, traces=50, verbose=True)
 INDENT = "  "
 NEXT = "Next: "
 PASSAGE_WIDTH = 100
 
 
-def report_lines(view: View, width: int, more_steps: Sequence[str] = ()) -> list[Line]:
+def report_lines(view: View, width: int, more_steps: Sequence[str] = (), verbose: bool = False) -> list[Line]:
     """A view that asks for it is told ever more briefly, until it fits two screens."""
-    for limits in DETAIL_LEVELS if view.fits_two_screens else DETAIL_LEVELS[:1]:
+    for limits in [VERBOSE] if verbose else DETAIL_LEVELS if view.fits_two_screens else DETAIL_LEVELS[:1]:
         told = view.outline(limits)
         lines = outline_lines(replace(told, next_steps=[*told.next_steps, *more_steps]), width)
         if len(lines) <= TWO_SCREENS:
@@ -60,6 +62,8 @@ def outline_lines(told: Outline, width: int) -> list[Line]:
         if isinstance(block, Section) and lines:
             lines.append([])
         lines += _block(block, width)
+    if links := dict(link for line in lines for text, _ in line for link in upstream_links(text) if link[1]):
+        lines += [[], *([(f"{name}: {url}", "dim")] for name, url in links.items())]
     if told.result or told.next_steps:
         lines.append([])
     if told.result:

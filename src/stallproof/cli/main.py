@@ -3,12 +3,17 @@
 import gc
 import importlib
 import sys
+import traceback
 from pathlib import Path
 
 import click
 
 from stallproof import commands
+from stallproof.cli.ctrl_c import interrupts_never_lost
+from stallproof.reports.document.words import visible, visible_lines
 from stallproof.spec.errors import InputError
+
+INTERNAL_ERROR = 70  # EX_SOFTWARE
 
 
 class LazyCommands(click.Group):
@@ -25,14 +30,28 @@ class LazyCommands(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with interrupts_never_lost():
+                return super().invoke(ctx)
         except InputError as error:
-            shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(error))
-            click.echo(f"stallproof: {shown}", err=True)
+            click.echo(f"stallproof: {visible_lines(str(error))}", err=True)
             sys.exit(2)
         except KeyboardInterrupt:
             click.echo("stallproof: interrupted", err=True)
             sys.exit(130)
+        except (SystemExit, click.ClickException, click.exceptions.Exit):
+            raise
+        except BaseException as error:  # a panic in a compiled library is no Exception
+            click.echo(f"stallproof: {_internal_error(error)}", err=True)
+            raise SystemExit(INTERNAL_ERROR) from error
+
+
+def _internal_error(error: BaseException) -> str:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    cause = visible(f"{type(error).__name__}: {str(error)[:200]}".removesuffix(": "))
+    return (
+        f"internal error, so nothing is decided ({cause}, at {Path(place.filename).name}:{place.lineno}). "
+        "To report it, run again with --verbose, and send that output and `stallproof --version` to the maintainers."
+    )
 
 
 @click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})

@@ -4,11 +4,15 @@ import json
 import logging
 import os
 import stat
+from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 
 from stallproof.spec.errors import MAX_FILE_BYTES, MAX_NESTING, InputError, LimitError
 
 log = logging.getLogger(__name__)
+# Told of each file that is read, so that a command can refuse to write over it.
+before_reading: ContextVar[Callable[[Path], None]] = ContextVar("before_reading", default=lambda path: None)
 
 
 def absolute(path: Path) -> Path:
@@ -22,21 +26,23 @@ def shown(path: Path) -> str:
     return os.fsencode(text).decode(errors="replace").replace(os.sep, "/")
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
         mode = path.stat().st_mode
         if not stat.S_ISREG(mode):
             kind = "a folder" if stat.S_ISDIR(mode) else "a pipe or a device"
             raise InputError(f"this is {kind}, and a regular file is needed", shown(path))
         log.info("reading %s", path)
+        before_reading.get()(path)
         with path.open("rb") as file:
-            data = file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES) + 1)
+            size = os.fstat(file.fileno()).st_size
+            data = file.read(size + 1) if size <= limit else b""
     except FileNotFoundError:
         raise InputError("its link is broken" if path.is_symlink() else "no such file", shown(path)) from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}", shown(path)) from None
-    if len(data) > MAX_FILE_BYTES:
-        raise LimitError(f"past the file size limit of {MAX_FILE_BYTES // 2**20} MiB", shown(path))
+    if size > limit:
+        raise LimitError(f"past the file size limit of {limit // 2**20} MiB", shown(path))
     return data
 
 

@@ -54,9 +54,9 @@ def test_sarif_meets_its_schema(shown, sarif_schema, report):
     assert not sarif_schema.is_valid(document | {"version": "2"})
 
 
-def test_sarif_holds_each_finding_and_each_undecided_or_suppressed_item(sarif):
+def test_sarif_holds_each_finding_and_each_undecided_item_and_nothing_accepted(sarif):
     run = sarif(records.check_report())
-    drift, _, query, _, undecided, suppressed = run["results"]
+    drift, _, query, _, undecided = run["results"]
     place = query["locations"][0]["physicalLocation"]
     assert place == {"artifactLocation": {"uri": records.LONG_PATH.replace(" ", "%20")}, "region": {"startLine": 14}}
     assert "495.05" in query["message"]["text"]
@@ -64,7 +64,7 @@ def test_sarif_holds_each_finding_and_each_undecided_or_suppressed_item(sarif):
     essential = [step["location"]["message"]["text"] for step in steps if step["importance"] == "essential"]
     assert essential == ["ranker/0: merges 2 payloads and runs r1, r2 (idle 1, count 0)"]
     assert undecided["kind"] == "open" and "--set COUNT=N" in undecided["message"]["text"]
-    assert suppressed["suppressions"][0]["justification"] == "cores are reserved for ranker"
+    assert "lost-wakeup" not in json.dumps(run)
     assert [rule["id"] for rule in run["tool"]["driver"]["rules"]] == [result["ruleId"] for result in run["results"]]
 
 

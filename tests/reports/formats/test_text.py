@@ -113,7 +113,7 @@ def test_verify_tells_one_counterexample_and_what_limits_its_verdicts(shown):
 
 def test_many_results_name_each_search_once(shown):
     report = records.verify_report()
-    passes = (replace(report.results[4], bound=f"one bench; bench {n % 3}") for n in range(20))
+    passes = (replace(report.results[4], searches=("one bench", f"bench {n % 3}")) for n in range(20))
     assert shown(replace(report, results=tuple(passes))).count("one bench") == 1
 
 
@@ -126,7 +126,7 @@ def test_a_violation_outranks_a_proof(shown):
 def test_one_fault_in_many_models_is_told_once(shown):
     text = shown(checked(*(records.finding(f"model.{number}") for number in range(2000))))
     assert text.count("Fix:") == 1
-    assert "1,999 more" in text and "--format html or json" in text
+    assert "1,999 more" in text and "--verbose or --format html" in text
 
 
 def test_a_long_report_fits_two_screens_and_hides_no_rule(shown):
@@ -141,7 +141,7 @@ def test_a_long_report_fits_two_screens_and_hides_no_rule(shown):
     assert len(text.splitlines()) <= 96
     assert text.split("\n\n")[1].startswith("error[")
     assert all(f"{level}[{rule}]" in text for rule, level in rules.items())
-    assert "600 errors, 300 warnings, 100 undecided" in text and "--format html or json" in text
+    assert "600 errors, 300 warnings, 100 undecided" in text and "--verbose or --format html" in text
 
 
 def test_a_long_run_is_summed_up(shown):

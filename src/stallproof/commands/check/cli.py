@@ -4,12 +4,20 @@ from pathlib import Path
 
 import click
 
+from stallproof.commands.check.quoting import with_quotes
 from stallproof.commands.check.run import run_check
 from stallproof.commands.check.view import CheckView
 from stallproof.commands.common.executors import open_executor
-from stallproof.commands.common.options import PATH, scheduler_option, setting_options, settings_file_option
+from stallproof.commands.common.options import (
+    PATH,
+    WRITTEN_PATH,
+    scheduler_option,
+    setting_options,
+    settings_file_option,
+    settings_for,
+)
 from stallproof.commands.common.output import finish
-from stallproof.readers.settings.file import load_settings
+from stallproof.reports.document.words import listed
 from stallproof.spec.inputs.setting import Topic
 from stallproof.spec.inputs.settings import Settings
 
@@ -18,7 +26,9 @@ from stallproof.spec.inputs.settings import Settings
 @click.argument("paths", nargs=-1, required=True, type=PATH, metavar="PATH...")
 @setting_options(*Topic)
 @settings_file_option
-@click.option("--write-baseline", type=PATH, metavar="FILE", help="Accept all that is found now, and list it here.")
+@click.option(
+    "--write-baseline", type=WRITTEN_PATH, metavar="FILE", help="Accept all that is found now, and list it here."
+)
 @scheduler_option
 def check(
     paths: tuple[Path, ...],
@@ -33,7 +43,11 @@ def check(
     holds them. Exits 1 on a finding at or above --fail-on (error by default), 3 if one depends on something unknown,
     and 2 on bad input.
     """
-    settings = load_settings(settings_file, paths).overridden_by(flags)
+    settings = settings_for(paths, settings_file, flags)
     with open_executor(flags.jobs if scheduler else settings.jobs, scheduler) as executor:
         report = run_check(paths, settings, executor, write_baseline)
-    finish(CheckView(report), settings)
+    finish(CheckView(with_quotes(report), checked=listed([_named(path) for path in paths], 4)), settings)
+
+
+def _named(path: Path) -> str:
+    return "standard input" if str(path) == "-" else str(path) if path.name not in ("", "..") else path.resolve().name

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
+from stallproof.commands.common.destinations import destinations
 from stallproof.reports.document.view import View
 from stallproof.reports.files import write_atomically
 from stallproof.spec.errors import InputError
@@ -33,11 +34,11 @@ def emit(view: View, settings: Settings) -> None:
     if settings.save:
         from stallproof.reports.saved import save_counterexamples
 
-        saved = save_counterexamples(view, Path(settings.save))
+        saved = save_counterexamples(view, Path(settings.save), destinations().is_taken)
     if settings.report_format in (None, "text"):
         from stallproof.reports.formats.text.terminal import report_lines
 
-        deliver_lines(report_lines(view, text_width(), list(_saving_advice(view, saved))), output)
+        deliver_lines(report_lines(view, text_width(), list(_saving_advice(view, saved)), settings.verbose), output)
     else:
         module = importlib.import_module(f"stallproof.reports.formats.{settings.report_format}")
         deliver(module.render(view), output)

@@ -2,10 +2,12 @@
 
 import logging
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from stallproof.reports.document.words import visible
+from stallproof.reports.document.words import visible, visible_lines
+from stallproof.spec.errors import InputError
 
 _LOG = logging.getLogger("stallproof")
 
@@ -35,6 +37,10 @@ def log_to_standard_error(wanted: bool) -> Iterator[None]:
         _LOG.setLevel(logging.INFO)
     try:
         yield
+    except BaseException as error:
+        if wanted and not isinstance(error, InputError | SystemExit):
+            print(visible_lines(traceback.format_exc()), file=sys.stderr)
+        raise
     finally:
         _LOG.removeHandler(handler)
         _LOG.setLevel(level)

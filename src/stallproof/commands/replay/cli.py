@@ -10,9 +10,9 @@ import click
 
 from stallproof.checks.replay.comparison import TOLERANCE_MS
 from stallproof.checks.replay.runner import BUDGET_SECONDS
-from stallproof.commands.common.options import PATH, setting_options
+from stallproof.commands.common.options import PATH, WRITTEN_PATH, setting_options
 from stallproof.commands.common.output import emit
-from stallproof.commands.replay.run import keep_apart, run_replay
+from stallproof.commands.replay.run import run_replay
 from stallproof.commands.replay.view import ReplayView
 from stallproof.reports.files import write_atomically
 from stallproof.spec.inputs.settings import Settings
@@ -43,7 +43,9 @@ def _finite(_context: click.Context, _option: click.Parameter, value: float) -> 
     show_default=True,
     help="How far a real start or end may be from the simulated one.",
 )
-@click.option("--record", type=PATH, metavar="NEWFILE", help="Write the scenario there, with what the server did.")
+@click.option(
+    "--record", type=WRITTEN_PATH, metavar="NEWFILE", help="Write the scenario there, with what the server did."
+)
 @click.option("--on-cpu", is_flag=True, help="Run GPU instances on the CPU, keeping each GPU's resources apart.")
 @click.option("--patched-server", is_flag=True, help="The server in --tritonserver was built with the patches.")
 @setting_options("patches")
@@ -53,7 +55,6 @@ def replay(file: Path, record: Path | None, flags: Settings, **options: Any) -> 
     The models are stand-ins: none of your code runs. --patch replaces the patches that the file names.
     Exits 0 if the two agree, 1 if they do not, and 3 if the run decides nothing, as when a race is not hit.
     """
-    keep_apart({"FILE": file, "--record": record, "--output": Path(flags.output) if flags.output else None})
     report = run_replay(file, patches=flags.patches, **options)
     emit(ReplayView(report), flags)
     if record is not None:

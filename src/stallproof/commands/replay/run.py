@@ -1,12 +1,10 @@
 """Plays a scenario file on a real Triton."""
 
-import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import combinations
 from pathlib import Path
 
 from stallproof.checks.replay.installation import find_installation
@@ -41,17 +39,6 @@ def run_replay(
     replayer = Replayer(find_installation(tritonserver), budget, tolerance)
     with _unwinding_on_signals():
         return replayer.replay(moved_to_cpu(scenario) if on_cpu else scenario)
-
-
-def keep_apart(paths: dict[str, Path | None]) -> None:
-    given = [(name, path) for name, path in paths.items() if path is not None]
-    for (first, one), (second, other) in combinations(given, 2):
-        try:
-            same = one.samefile(other)
-        except OSError:
-            same = os.path.realpath(one) == os.path.realpath(other)
-        if same:
-            raise InputError(f"{second} would overwrite {first}: name a new file", shown(other))
 
 
 @contextmanager
