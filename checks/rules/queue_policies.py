@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from stallproof.spec.results.edits import SetField
+from stallproof.spec.results.findings import Fix
 from stallproof.spec.triton.config import Batching, QueuePolicy
 
 DELAY = "dynamic_batching.max_queue_delay_microseconds"
@@ -26,3 +28,19 @@ def policies_in_force(batching: Batching) -> Iterator[PolicyInForce]:
         yield PolicyInForce(first_without_own, batching.default_policy, DEFAULT_POLICY)
     for level, policy in own.items():
         yield PolicyInForce(level, policy, f"{LEVEL_POLICIES}.level {level}.value")
+
+
+def restore_prefetching(file: str, batching: Batching) -> Fix:
+    """Removes each setting that makes the batcher wait for an idle instance, and those that depend on it."""
+    removed = list(batching.prefetch_blockers)
+    if batching.default_policy.delay_on_timeout:
+        removed.append("default_queue_policy.timeout_action")
+    if batching.priority_levels:
+        removed.append("default_priority_level")
+    if batching.priority_levels and batching.level_policies:
+        removed.append("priority_queue_policy")
+    return Fix(
+        f"Remove {', '.join(path.rpartition('.')[2] for path in removed)}. The batches stay as they are; the queue "
+        "loses that limit.",
+        tuple(SetField(file, f"dynamic_batching.{path}", None) for path in removed),
+    )

@@ -50,4 +50,5 @@ def _with_one_note(rule: Rule[Deployment], findings: Sequence[Finding]) -> Itera
         else:
             message = notes[0].message + (f"\nWhat holds for {first} also holds for {some(rest)}." if rest else "")
         models = tuple(dict.fromkeys(name for note in notes for name in note.models))
-        yield replace(notes[0], models=models, message=message)
+        changes = tuple(change for note in notes for change in note.changes)
+        yield replace(notes[0], models=models, message=message, changes=changes)

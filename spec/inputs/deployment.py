@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from stallproof.spec.inputs.calls import Call
+from stallproof.spec.results.edits import SetField
 from stallproof.spec.triton.config import ModelConfig, ServerConfig
 from stallproof.spec.triton.releases import DEFAULT_RELEASE, Release
 
@@ -86,6 +87,11 @@ class Model:
     unresolved_may_hold: bool = False
     variable_inputs: tuple[str, ...] = ()  # the paths of their dims
     engine: str | None = None  # one that keeps a queue of its own
+    backend: str = ""  # empty for an ensemble, and where only missing weights would tell
+    platform: str = ""
+    keeps_order: bool = False  # its dynamic batcher has preserve_ordering
+    warms_up_with_string_ids: bool = False  # it has a warm-up, and a control input that takes sequence ids as strings
+    level_paths: Mapping[str, str] = field(default_factory=dict)  # "….level 2", as rules name a policy, to its path
 
     @property
     def callees(self) -> tuple[str, ...]:
@@ -94,6 +100,13 @@ class Model:
 
     def loadable(self, gpus: int) -> list[Variant]:
         return [variant for variant in self.variants.get(gpus, ()) if not variant.refusals]
+
+    def set_field(self, setting: str, value: object | None) -> SetField:
+        """The edit that gives a field this value, or with None removes it."""
+        level, mark, rest = setting.partition(".value")
+        return SetField(
+            self.file, self.level_paths.get(level, level) + mark + rest, None if value is None else str(value)
+        )
 
     def line_of(self, setting: str) -> int:
         """The line of a field, or of the nearest block around it. A path may leave out the indexes of lists."""

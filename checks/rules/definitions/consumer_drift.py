@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from stallproof.checks.rules.definitions._examples import one_config
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.memo import Memo
-from stallproof.checks.rules.queue_policies import DELAY
+from stallproof.checks.rules.queue_policies import DELAY, restore_prefetching
 from stallproof.checks.rules.rule import Result, Rule
 from stallproof.checks.rules.variants import Hit, Inconclusive, in_each_model
 from stallproof.spec.catalogue.entry import Entry
@@ -90,8 +90,7 @@ def _fixes(file: str, config: ModelConfig, batching: Batching, behaviour: Behavi
         "wait.",
         (SetField(file, DELAY, "0"),),
     )
-    blockers = ", ".join(name.rpartition(".")[2] for name in batching.prefetch_blockers)
-    prefetching = Fix(f"Remove {blockers}. The delay stays; the queue loses that limit.")
+    prefetching = restore_prefetching(file, batching)
     cures = {
         no_delay: replace(batching, delay_us=0),
         prefetching: Batching(batching.preferred_sizes, batching.delay_us),

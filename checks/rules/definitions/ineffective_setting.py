@@ -13,8 +13,9 @@ from stallproof.checks.rules.variants import Hit, in_each_model
 from stallproof.checks.rules.words import some
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Model, Variant
-from stallproof.spec.results.findings import Finding, Level
-from stallproof.spec.triton.config import ModelConfig, QueuePolicy
+from stallproof.spec.results.findings import Finding, Fix, Level
+from stallproof.spec.triton.config import Batching, ModelConfig, QueuePolicy
+from stallproof.spec.triton.releases import ReleaseTrait
 
 ENTRY = Entry(
     id="ineffective-setting",
@@ -23,7 +24,7 @@ ENTRY = Entry(
     cause="Triton accepts the setting and never acts on it: resources or a limiter priority with the limiter off, "
     "--rate-limit-resource without --rate-limit, a timeout override or DELAY with no default timeout, a batching "
     "delay with nothing to batch, priority settings without priority_levels, or a default queue policy that "
-    "every level replaces.",
+    "every level replaces. Some releases also let requests pass a cap or a timeout, or ignore preserve_ordering.",
     symptom="The limit, timeout or priority that the config seems to promise is not applied.",
     cure="Add the setting that it depends on, or remove it. A finding names both, and says if turning the limiter "
     "on would bring a deadlock.",
@@ -39,6 +40,7 @@ ENTRY = Entry(
         ("allow_timeout_override: true", "allow_timeout_override: true default_timeout_microseconds: 2000000"),
     ),
 )
+PRESERVE_ORDERING = "dynamic_batching.preserve_ordering"
 
 
 def _find(deployment: Deployment) -> Iterator[Result]:
@@ -54,16 +56,21 @@ def _find(deployment: Deployment) -> Iterator[Result]:
 
 
 def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterator[Hit]:
-    for setting, effect, fix in _ineffective(variant.config):
-        field = setting.rpartition(".")[2]
-        yield Hit(setting, f"{field} does nothing in {model.name}: {effect}.", fix, subject=setting)
-
-
-def _ineffective(config: ModelConfig) -> Iterator[tuple[str, str, str]]:
-    """Each such setting, why it does nothing, and its fix."""
-    batching = config.batching
+    batching = variant.config.batching
     if not batching:
         return
+    for setting, effect, words in _never_acted_on(variant.config, batching):
+        fix = Fix(words, (model.set_field(setting, None),))
+        yield Hit(setting, f"{_field(setting)} does nothing in {model.name}: {effect}.", (fix,), subject=setting)
+    yield from _weak_in_this_release(model, variant.config, batching, deployment)
+
+
+def _field(setting: str) -> str:
+    return setting.rpartition(".")[2]
+
+
+def _never_acted_on(config: ModelConfig, batching: Batching) -> Iterator[tuple[str, str, str]]:
+    """Each such setting, why it does nothing, and its fix, which starts with removing it."""
     if batching.delay_us and config.max_batch_size <= 1:
         fix = "Remove the delay, or raise max_batch_size if the model can take batches."
         yield DELAY, f"with max_batch_size {config.max_batch_size}, each request leaves alone and at once", fix
@@ -74,16 +81,48 @@ def _ineffective(config: ModelConfig) -> Iterator[tuple[str, str, str]]:
         elif batching.default_priority:
             yield "dynamic_batching.default_priority_level", "priority_levels is not set", fix
     in_force = list(policies_in_force(batching))
-    if batching.default_policy != QueuePolicy() and all(setting != DEFAULT_POLICY for *_, setting in in_force):
-        fix = "Copy its fields into the levels' policies, which inherit nothing, or remove it."
+    if batching.default_policy != QueuePolicy() and all(each.setting != DEFAULT_POLICY for each in in_force):
+        fix = "Remove it, or copy its fields into the levels' policies, which inherit nothing."
         yield DEFAULT_POLICY, "every priority level has a policy of its own", fix
     for _, policy, setting in in_force:
-        fix = "Set default_timeout_microseconds to the longest wait that you allow, or remove this setting."
+        fix = "Remove it, or set default_timeout_microseconds to the longest wait that you allow."
         if policy.allow_override and not policy.timeout_us:
             effect = "a request's own timeout counts only below the default timeout, which is 0"
             yield f"{setting}.allow_timeout_override", effect, fix
         if policy.delay_on_timeout and not policy.timeout_us:
             yield f"{setting}.timeout_action", "with no default timeout, no request ever expires", fix
+
+
+def _weak_in_this_release(
+    model: Model, config: ModelConfig, batching: Batching, deployment: Deployment
+) -> Iterator[Hit]:
+    if model.keeps_order and len(config.instances) > 1 and deployment.has(ReleaseTrait.ORDER_IGNORED):
+        yield Hit(
+            PRESERVE_ORDERING,
+            f"preserve_ordering does nothing in {model.name}: this release sends answers as they are completed.\n"
+            f"With {len(config.instances)} instances, a later request can overtake an earlier one.",
+            (_one_instance(model, config), Fix("Have clients put the answers in order by their request ids.")),
+            subject=PRESERVE_ORDERING,
+        )
+    for _, policy, path in policies_in_force(batching):
+        fix = "Limit the load and the wait in front of the server, where the limit holds on any release."
+        passed_by = "this release moves requests out of the queue ahead of the instances, where no limit applies"
+        if policy.max_size and not deployment.has(ReleaseTrait.CONSUMER_GATE):
+            setting = f"{path}.max_queue_size"
+            yield Hit(setting, f"max_queue_size does not bound the backlog of {model.name}: {passed_by}.", fix, setting)
+        if policy.timeout_us and not policy.delay_on_timeout and not deployment.has(ReleaseTrait.TIMEOUT_SWEEP):
+            setting = f"{path}.default_timeout_microseconds"
+            is_gated = deployment.has(ReleaseTrait.CONSUMER_GATE)
+            why = "this release rejects nothing while every instance is busy" if is_gated else passed_by
+            yield Hit(setting, f"{_field(setting)} does not bound the wait for {model.name}: {why}.", fix, setting)
+
+
+def _one_instance(model: Model, config: ModelConfig) -> Fix:
+    gpu = config.instances[0].gpu
+    where = "kind: KIND_CPU" if gpu is None else f"kind: KIND_GPU gpus: [{gpu}]"
+    is_plain = all(not each.resources and not each.priority for each in config.instances)
+    changes = (model.set_field("instance_group", f"[{{ count: 1 {where} }}]"),) if is_plain else ()
+    return Fix("Run one instance, which answers in order and serves fewer requests.", changes)
 
 
 def _limiter_left_off(deployment: Deployment, limited: Sequence[Model]) -> Finding:

@@ -9,14 +9,15 @@ from stallproof.checks.rules.rule import Result, Rule
 from stallproof.checks.rules.variants import Hit, decide
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Gap, Model, Refusal, Repository, Variant
-from stallproof.spec.results.findings import Finding, Level
+from stallproof.spec.results.findings import Finding, Fix, Level
+from stallproof.spec.triton.releases import ReleaseTrait
 
 ENTRY = Entry(
     id="load-error",
     level=Level.ERROR,
     summary="Triton refuses the model",
     cause="The config is not protobuf text as Triton's C++ reader takes it, or its settings conflict with each "
-    "other, with the models that an ensemble names, with the GPUs or with the server's flags. Missing weights "
+    "other, with the models that an ensemble names, with the GPUs, the server's flags or its release. Missing weights "
     "and version folders are not reported.",
     symptom="The model is UNAVAILABLE, and by default the server exits at start-up.",
     cure="Change the line that the finding names. For a field of a newer Triton, pass that release as "
@@ -37,12 +38,39 @@ def _find(deployment: Deployment) -> Iterator[Result]:
     repository = deployment.repository
     for model in deployment.models():
         yield from (_refused(model, refusal) for refusal in model.refusals)
+        yield from _refused_by_this_release(model, deployment)
         yield from RULE.left_open([model.name], model.load_unknowns)
         yield from _refused_in_some_variants(model)
         yield from RULE.left_open([model.name], model.opaque)
         if repository.complete and model.steps is not None:
             yield from _missing_steps(model, repository)
             yield from RULE.left_open([model.name], model.unresolved)
+
+
+def _refused_by_this_release(model: Model, deployment: Deployment) -> Iterator[Finding]:
+    if model.warms_up_with_string_ids and deployment.has(ReleaseTrait.WARMUP_ID_CHECKED):
+        cause = "it takes sequence ids as strings, and the requests of its warm-up carry a number"
+        fix = Fix(
+            "Remove model_warmup, and warm the model up from a client; its first requests are otherwise slower.",
+            (model.set_field("model_warmup", None),),
+        )
+        numbers = Fix("Give the CONTROL_SEQUENCE_CORRID control TYPE_UINT64, and have clients send numbers.")
+        yield _refused(model, Refusal("model_warmup", cause, "")).with_fixes(fix, numbers)
+    if model.platform == "torch_aoti" and not deployment.has(ReleaseTrait.TORCH_AOTI):
+        cause = f"the platform torch_aoti is unknown before release {ReleaseTrait.TORCH_AOTI.since}"
+        yield _refused(model, Refusal("platform", cause, "Export the model for pytorch_libtorch."))
+    if model.backend == "tensorflow" and deployment.has(ReleaseTrait.NO_TENSORFLOW):
+        # Only a warning, since an image can be built with that backend added.
+        since = ReleaseTrait.NO_TENSORFLOW.since
+        yield RULE.finding(
+            [model.name],
+            model.file,
+            model.line_of("platform" if model.platform else "backend"),
+            f"A stock image refuses {model.name}: from {since} on, it has no TensorFlow backend.",
+            f"Convert the model to ONNX, or build that backend into your image. Or run a release before {since}.",
+            subject="tensorflow",
+            level=Level.WARNING,
+        )
 
 
 def _refused_in_some_variants(model: Model) -> Iterator[Result]:

@@ -7,7 +7,7 @@ from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.variants import Hit, model_rule
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Model, Variant
-from stallproof.spec.results.findings import Level
+from stallproof.spec.results.findings import Fix, Level
 
 ENTRY = Entry(
     id="no-active-instance",
@@ -32,7 +32,10 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
         yield Hit(
             "instance_group.passive",
             f"Every instance of {model.name} is passive: it reports ready, and its first request crashes the server.",
-            "Remove `passive: true` from one group, or add a group without it, which loads one more instance.",
+            (
+                Fix("Remove `passive: true` from one group.", (model.set_field("instance_group.0.passive", None),)),
+                Fix("Add a group without it, which loads one more instance."),
+            ),
         )
 
 

@@ -8,7 +8,7 @@ from stallproof.checks.rules.variants import Hit, model_rule
 from stallproof.checks.rules.words import counted, duration
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Model, Variant
-from stallproof.spec.results.findings import Level
+from stallproof.spec.results.findings import Fix, Level
 
 ENTRY = Entry(
     id="sequence-slot-held",
@@ -30,17 +30,22 @@ ENTRY = Entry(
     ),
 )
 
+IDLE = "sequence_batching.max_sequence_idle_microseconds"
 LONG_IDLE_US = 600_000_000
 
 
 def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterator[Hit]:
     if (sequences := variant.sequences) and sequences.idle_us >= LONG_IDLE_US:
-        yield Hit(
-            "sequence_batching.max_sequence_idle_microseconds",
-            f"Abandoned sequences can lock new ones out of {model.name} for {duration(sequences.idle_us)}.\n"
-            f"It has {counted(sequences.slots, 'slot')}, and a sequence that is never ended keeps one for that long.",
+        shorter = Fix(
             "Lower max_sequence_idle_microseconds to the longest pause of a live client, such as 60000000 (1 min). "
             "A client that pauses for longer loses its state.",
+            (model.set_field(IDLE, 60_000_000),),
+        )
+        yield Hit(
+            IDLE,
+            f"Abandoned sequences can lock new ones out of {model.name} for {duration(sequences.idle_us)}.\n"
+            f"It has {counted(sequences.slots, 'slot')}, and a sequence that is never ended keeps one for that long.",
+            (shorter,),
         )
 
 

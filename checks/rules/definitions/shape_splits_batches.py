@@ -8,14 +8,14 @@ from stallproof.checks.rules.variants import Hit, model_rule
 from stallproof.checks.rules.words import some
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Model, Variant
-from stallproof.spec.results.findings import Level
+from stallproof.spec.results.findings import Fix, Level
 
 ENTRY = Entry(
     id="shape-splits-batches",
     level=Level.NOTE,
-    summary="A batched input has a variable size, so unlike requests never share a batch",
+    summary="A batched input has a variable size, so unlike requests are batched apart",
     cause="The dynamic batcher ends a batch at the first request whose shape differs, unless the input allows "
-    "ragged batches.",
+    "ragged batches. In the configs that `mixed-shapes` reports, that test can be skipped.",
     symptom="Batches stay small under load.",
     cure="Pad requests to a few fixed sizes, or set allow_ragged_batch on the input. Either needs the model's support.",
     example=one_config(
@@ -41,12 +41,18 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
         and model.variable_inputs
         and not model.engine
     ):
-        fix = "Pad requests to a few sizes, or set allow_ragged_batch on the input. Either needs the model's support."
+        ragged = (
+            model.set_field(dims.replace(".dims", ".allow_ragged_batch"), "true") for dims in model.variable_inputs
+        )
+        fix = (
+            Fix("Pad requests to a few sizes, if the model can ignore the padding."),
+            Fix("Set allow_ragged_batch on the input, if the model can take requests joined end to end.", (*ragged,)),
+        )
         yield Hit(model.variable_inputs[0], _message([model.name]), fix)
 
 
 def _message(models: Sequence[str]) -> str:
-    return f"In {some(models)}, requests of different sizes never share a batch: an input has a variable size."
+    return f"In {some(models)}, requests of different sizes are batched apart: an input has a variable size."
 
 
 RULE = model_rule(ENTRY, _condition, note_for_all=_message)

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from stallproof.checks.rules.definitions._examples import one_config
 from stallproof.checks.rules.deployment import Deployment
-from stallproof.checks.rules.queue_policies import DEFAULT_POLICY, policies_in_force
+from stallproof.checks.rules.queue_policies import DEFAULT_POLICY, DELAY, policies_in_force
 from stallproof.checks.rules.variants import Hit, model_rule
 from stallproof.checks.rules.words import duration
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Model, Variant
 from stallproof.spec.inputs.scenario import Outcome, Request, Scenario
-from stallproof.spec.results.findings import Level
+from stallproof.spec.results.findings import Fix, Level
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import Batching, Instance, ModelConfig, System
 
@@ -63,8 +63,14 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
                 f"{setting}.default_timeout_microseconds",
                 f"{who} times out on an idle server.\n"
                 f"The batcher waits {duration(delay)} for a fuller batch, and the timeout is {duration(timeout)}.",
-                f"Set max_queue_delay_microseconds to {timeout // 5} or less. The timeout stays; batches are smaller "
-                f"in light traffic. Or raise the timeout well above {delay}, and requests wait longer.",
+                (
+                    Fix(
+                        f"Set max_queue_delay_microseconds to {timeout // 5} or less. The timeout stays; batches are "
+                        "smaller in light traffic.",
+                        (model.set_field(DELAY, timeout // 5),),
+                    ),
+                    Fix(f"Raise the timeout well above {delay}, and requests wait longer."),
+                ),
                 subject=setting,
             )
 

@@ -67,7 +67,7 @@ def test_a_field_is_known_from_its_release_on_and_any_field_past_the_schema(tmp_
     assert check(tmp_path, "--triton-version", "24.11")["exit"] == 0
     model(tmp_path, "m", 'novelty { depth: [-1, 2] word: "a" "b" }\nother: -3\n' + LEAKY)
     assert errors(check(tmp_path)) == ["load-error"]
-    assert errors(check(tmp_path, "--triton-version", "27.01")) == ["consumer-drift"]
+    assert [each["rule"] for each in check(tmp_path, "--triton-version", "27.01")["findings"]] == ["lost-wakeup"]
 
 
 def test_what_auto_complete_may_fill_in_is_not_refused(tmp_path):

@@ -1,9 +1,9 @@
-"""The releases on which a repository is checked."""
+"""The releases on which a repository is checked, and what in a config only some releases accept."""
 
 from collections.abc import Iterator, Mapping
 
 from stallproof.readers.models.draft import ModelDraft, ReadContext
-from stallproof.readers.pbtxt.schema import first_release_with
+from stallproof.readers.pbtxt.schema import DataType, Message, first_release_with
 from stallproof.spec.triton.releases import OLDEST_TRIED, Release, ReleaseTrait, releases_from
 
 
@@ -24,3 +24,12 @@ def _needs(draft: ModelDraft) -> Iterator[tuple[Release, str]]:
             yield since, statement.field.name
     if draft.config.platform == "torch_aoti" and ReleaseTrait.TORCH_AOTI.since:
         yield ReleaseTrait.TORCH_AOTI.since, "torch_aoti"
+
+
+def warms_up_with_string_ids(config: Message) -> bool:
+    """A warm-up with a batch of 0 is skipped."""
+    controls = (control for each in config.sequence_batching.control_input for control in each.control)
+    return any(warmup.batch_size for warmup in config.model_warmup) and any(
+        control.kind == control.CONTROL_SEQUENCE_CORRID and control.data_type == DataType.Value("TYPE_STRING")
+        for control in controls
+    )

@@ -13,7 +13,7 @@ from stallproof.readers.models.refusals.dataflow import STEPS, ensemble_refusals
 from stallproof.readers.models.refusals.ensembles import batch_unknowns, step_refusals
 from stallproof.readers.models.refusals.resources import Uses, note_uses, resource_refusal
 from stallproof.readers.models.refusals.tensors import extra_refusals, tensor_refusals
-from stallproof.readers.models.releases import releases_to_try
+from stallproof.readers.models.releases import releases_to_try, warms_up_with_string_ids
 from stallproof.readers.models.scheduling import has_variable_shape
 from stallproof.readers.models.templates import bears_on_scheduling
 from stallproof.readers.models.variants import variants_of
@@ -24,6 +24,7 @@ from stallproof.spec.inputs.settings import DeclaredCalls
 from stallproof.spec.triton.config import ServerConfig
 
 GPUS_TRIED = (1, 2, 8)
+_PRESERVE_ORDERING = "dynamic_batching.preserve_ordering"
 _LEVEL_POLICIES = "dynamic_batching.priority_queue_policy"
 
 
@@ -149,17 +150,27 @@ def _model(
             f"input.{index}.dims" for index, tensor in enumerate(config.input) if has_variable_shape(tensor)
         ),
         engine=engine_of(config),
+        backend=config.backend,
+        platform=config.platform,
+        keeps_order=config.dynamic_batching.preserve_ordering and not draft.is_open(_PRESERVE_ORDERING),
+        warms_up_with_string_ids=warms_up_with_string_ids(config),
+        level_paths={name: path for path, name in _level_names(draft).items()},
     )
+
+
+def _level_names(draft: ModelDraft) -> dict[str, str]:
+    """Each priority level's policy, from its path to the name under which a rule knows it."""
+    return {
+        path.removesuffix(".key"): f"{_LEVEL_POLICIES}.level {value}"
+        for path, _, value, _ in draft.parsed.outline.statements
+        if path.startswith(_LEVEL_POLICIES) and path.endswith(".key")
+    }
 
 
 def _lines(draft: ModelDraft) -> dict[str, int]:
     """Each field's line, also by the resource's name or the priority level under which a rule knows it."""
     lines = draft.parsed.lines
-    levels = {
-        path.removesuffix(".key"): f"{_LEVEL_POLICIES}.level {value}"
-        for path, _, value, _ in draft.parsed.outline.statements
-        if path.startswith(_LEVEL_POLICIES) and path.endswith(".key")
-    }
+    levels = _level_names(draft)
     for path, line in list(lines.items()):
         entry, value, field = path.partition(".value")
         if entry in levels:
