@@ -21,6 +21,11 @@ def misreadings_of(expr: Expr, use: QueryUse) -> Misreadings | None:
     return {rule: misreading for rule, condition in conditions.items() if (misreading := condition(wait))}
 
 
+def text_findings(prepared: PreparedQuery) -> list[Finding]:
+    prepared.as_written()  # a query that does not parse is undecided, whatever the rules look at
+    return [finding for rule in RULES for finding in rule.in_text(prepared)]
+
+
 class QueryChecker:
     """Lasts for one run, in which it tries an expression once however many queries and cures repeat it."""
 

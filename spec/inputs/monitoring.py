@@ -1,12 +1,14 @@
 """What a deployment's charts, rule files and dashboards say, and the metrics that Triton gives them."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from itertools import takewhile
 from pathlib import PurePath
 from typing import Protocol, TypeVar
 
+TRITON_PREFIX = "nv_"
 PREFIX = "nv_inference_"
 QUEUE_TIME = "nv_inference_queue_duration_us"
 SUCCESSES = "nv_inference_request_success"
@@ -26,6 +28,7 @@ SUMMARY_TWINS = {
     **{f"{PREFIX}{stage}_summary_us_count": SUCCESSES for stage in _STAGES},
 }
 QUEUE_COUNTERS = (QUEUE_TIME, QUEUE_SUMMARY_SUM)
+# The metrics of each model's requests, for which traffic can be generated.
 EXPORTED = (
     *(SUCCESSES, FAILURES, ITEMS, EXECUTIONS, PENDING),
     *(f"{PREFIX}{stage}_{kind}_us" for stage in _STAGES for kind in ("duration", "summary")),
@@ -33,7 +36,36 @@ EXPORTED = (
     *(f"{PREFIX}first_response_histogram_ms_{part}" for part in ("bucket", "sum", "count")),
 )
 
+GAUGES = (
+    PENDING,
+    "nv_model_load_duration_secs",
+    *(f"nv_gpu_{name}" for name in ("utilization", "power_usage", "power_limit")),
+    "nv_cpu_utilization",
+    *(f"nv_{pool}_{part}_bytes" for pool in ("gpu_memory", "cpu_memory") for part in ("total", "used")),
+    *(f"nv_pinned_memory_pool_{part}_bytes" for part in ("total", "used")),
+    *(f"nv_trt_llm_{name}_metrics" for name in ("request", "runtime_memory", "kv_cache_block")),
+)
+ALL_METRICS = (
+    *dict.fromkeys((*EXPORTED, *GAUGES)),
+    "nv_energy_consumption",
+    *(f"nv_cache_{name}_per_model" for name in ("num_hits", "num_misses", "hit_duration", "miss_duration")),
+    *(f"nv_cache_{kind}_summary_per_model{part}" for kind in ("hit", "miss") for part in ("", "_sum", "_count")),
+)
+BACKEND_PREFIXES = ("nv_trt_llm_", "nv_llm_")  # TensorRT-LLM's backend names these, and adds to them
+
 DEFAULT_SCRAPE_S = 15.0
+OPERATOR_SCRAPE_S = 30.0  # prometheus-operator's, for a monitor that gives no interval
+GRAFANA_STEP_S = 15.0  # what a data source takes the scrape interval to be, unless it is told
+
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = r"(\d{1,6})(ms|s|m|h)"
+
+
+def seconds_of(duration: str) -> float | None:
+    """A positive duration as Prometheus writes it, such as `1m30s`."""
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", duration):
+        return None
+    return sum(int(count) * _UNIT_SECONDS[unit] for count, unit in re.findall(_DURATION_PART, duration)) or None
 
 
 class Consumer(StrEnum):
@@ -45,10 +77,13 @@ class Consumer(StrEnum):
     ALERT = "alert"
     RECORD = "recording rule"
     PANEL = "panel"
+    # Under keys that no known tool defines, as in a chart's values. The keys' names tell the two apart.
+    VALUE = "query at"
+    SCALING_VALUE = "autoscaling query at"
 
     @property
     def scales(self) -> bool:
-        return self in (Consumer.ADAPTER, Consumer.EXTERNAL, Consumer.KEDA)
+        return self in (Consumer.ADAPTER, Consumer.EXTERNAL, Consumer.KEDA, Consumer.SCALING_VALUE)
 
 
 @dataclass(frozen=True)
@@ -80,6 +115,7 @@ class Query:
     target: Target | None = None
     variables: Mapping[str, Variable] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)  # those that a recording rule adds
+    min_step: str | None = None  # a panel's, as written: a duration or a variable
 
 
 @dataclass(frozen=True)
@@ -107,24 +143,40 @@ class Autoscaler:
     namespace: str | None
     target: Target | None
     resource: str = "pod"  # the kind of object that the metric describes
+    selector: tuple[tuple[str, str, tuple[str, ...]], ...] = ()  # each label, Kubernetes operator and values
 
 
 @dataclass(frozen=True)
 class Monitor:
-    """One scrape interval of a ServiceMonitor or PodMonitor."""
+    """One scrape interval: of a ServiceMonitor, a PodMonitor, a job in `prometheus.yml`, or a chart's values."""
 
     file: str
-    interval_s: float
+    interval_s: float | None  # None for a monitor that gives none, and so takes the operator's
     names_triton: bool
 
 
 @dataclass(frozen=True)
+class IntervalSetting:
+    """The operator's scrape interval, or the one that a Grafana data source is told."""
+
+    file: str
+    seconds: float
+
+
+class Obstacle(Enum):
+    HELM_TEMPLATE = auto()
+    OTHER_LANGUAGE = auto()  # Jsonnet, Terraform, Jinja
+    BROKEN = auto()
+
+
+@dataclass(frozen=True)
 class Unread:
-    """A file that names the queue counters, and whose queries cannot be read."""
+    """A file that has a query over Triton's metrics, and that cannot be read."""
 
     file: str
     line: int | None
-    problem: str | None  # None for an unrendered Helm template
+    obstacle: Obstacle
+    problem: str = ""  # what is broken
 
 
 @dataclass
@@ -133,14 +185,11 @@ class Monitoring:
     adapter_rules: list[AdapterRule] = field(default_factory=list)
     autoscalers: list[Autoscaler] = field(default_factory=list)
     monitors: list[Monitor] = field(default_factory=list)
+    operator_intervals: list[IntervalSetting] = field(default_factory=list)
+    grafana_steps: list[IntervalSetting] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     passed_over: int = 0  # queries in files that never name Triton's metrics, counted without parsing
-
-    def monitor_for(self, file: str) -> Monitor | None:
-        """Of several candidates the fastest counts, so that another service's monitor raises no alarm."""
-        candidates = [monitor for monitor in self.monitors if monitor.names_triton] or self.monitors
-        return min(nearest(candidates, file), key=lambda monitor: monitor.interval_s, default=None)
 
 
 class _InFile(Protocol):

@@ -1,11 +1,21 @@
 """Which of Triton's metrics and labels a query reads, and which it meant to."""
 
 import re
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 from stallproof.checks.queries.promql.parsing import STRING, without_comments
 from stallproof.checks.queries.promql.syntax import Binary, Expr, Selector, UnsupportedError, children, regex, selectors
-from stallproof.spec.inputs.monitoring import EXPORTED, PENDING, PREFIX, QUEUE_COUNTERS, QUEUE_TIME, SUCCESSES
+from stallproof.spec.inputs.monitoring import (
+    ALL_METRICS,
+    BACKEND_PREFIXES,
+    EXPORTED,
+    PENDING,
+    PREFIX,
+    QUEUE_COUNTERS,
+    QUEUE_TIME,
+    SUCCESSES,
+    TRITON_PREFIX,
+)
 
 KINDS = ("version", "pod", "namespace", "model")
 _NAME_MATCHER = re.compile(rf"__name__\s*=~\s*({STRING})")
@@ -33,7 +43,9 @@ def names_in(text: str) -> list[str]:
 
 
 def is_unknown(name: str) -> bool:
-    return name.startswith(PREFIX) and name not in EXPORTED
+    """Whether it looks like one of Triton's names, and is none. A colon marks a recording rule's name."""
+    recorded = ":" in name and not name.startswith(PREFIX)
+    return name.startswith(TRITON_PREFIX) and not (recorded or name in ALL_METRICS or name.startswith(BACKEND_PREFIXES))
 
 
 def _speaks_of_queue(name: str) -> bool:
@@ -43,6 +55,8 @@ def _speaks_of_queue(name: str) -> bool:
 def meant(name: str) -> str:
     """The exported name that an unknown one most likely stands for."""
     if not _speaks_of_queue(name):
+        if not name.startswith(PREFIX):
+            return get_close_matches(name[:100], ALL_METRICS, n=1, cutoff=0)[0]
         tails = [known.removeprefix(PREFIX) for known in EXPORTED if "queue" not in known]
         return PREFIX + get_close_matches(name.removeprefix(PREFIX)[:100], tails, n=1, cutoff=0)[0]
     if re.search("(duration|summary|time).*_count$", name):
@@ -50,8 +64,16 @@ def meant(name: str) -> str:
     return PENDING if re.search("size|len|depth|count|pending|requests", name) else QUEUE_TIME
 
 
+def is_a_slip(name: str) -> bool:
+    """Whether an unknown name is so near to an exported one that renaming it is safe."""
+    ours, theirs = (each[:100].removeprefix(PREFIX).removeprefix(TRITON_PREFIX) for each in (meant(name), name))
+    return SequenceMatcher(a=ours, b=theirs).ratio() >= 0.8
+
+
 def is_about_queue_time(name: str) -> bool:
-    return _speaks_of_queue(name) if is_unknown(name) else name in QUEUE_COUNTERS
+    if is_unknown(name):
+        return _speaks_of_queue(name) and (name.startswith(PREFIX) or meant(name) == QUEUE_TIME)
+    return name in QUEUE_COUNTERS
 
 
 def queue_selectors(expr: Expr) -> list[Selector]:

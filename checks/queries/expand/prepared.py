@@ -51,8 +51,14 @@ class PreparedQuery:
     def filled(self) -> str:
         return self.template.fill(self.query.text)
 
+    def as_written(self) -> Expr:
+        """For a look at its names and functions. Recording rules are not put in, and it is not for evaluation."""
+        return self.template.parse(self.query.text, any_moment=True)
+
     def waits(self) -> Iterator[WaitExpression]:
         """An alert may compare several waits, and a recording rule that it reads may hold a threshold of its own."""
+        if not self.records.touches_queue_time(self.filled):
+            return
         whole = self.template.parse(self.query.text)
         alert = self.query.consumer is Consumer.ALERT
         for outer in dict.fromkeys(sides_of(whole, self._touches_queue_time, alert)):

@@ -35,7 +35,7 @@ from stallproof.checks.queries.promql.syntax import (
     walk,
 )
 from stallproof.spec.errors import MAX_NESTING
-from stallproof.spec.inputs.monitoring import EXPORTED, Consumer, Query, nearest
+from stallproof.spec.inputs.monitoring import EXPORTED, TRITON_PREFIX, Consumer, Query, nearest
 
 MAX_NODES = 2000
 MAX_CHAIN = 20
@@ -72,6 +72,9 @@ class RecordingRules:
 
     def touches_queue_time(self, text: str) -> bool:
         return any(is_about_queue_time(name) for name in self.names_behind(text) if name not in self.rules)
+
+    def touches_triton(self, text: str) -> bool:
+        return any(name.startswith(TRITON_PREFIX) for name in self.names_behind(text) if name not in self.rules)
 
     def expand(self, expr: Expr, within: tuple[str, ...] = ()) -> Expr:
         expanded = map_selectors(expr, lambda selector: self._selection(selector, within))

@@ -25,11 +25,11 @@ class Template:
     def fill(self, text: str) -> str:
         return _PLACEHOLDER.sub(lambda found: self.values.get(_name(found), found[0]), text)
 
-    def parse(self, text: str) -> Expr:
+    def parse(self, text: str, any_moment: bool = False) -> Expr:
         filled = self.fill(text)
         if left := _PLACEHOLDER.search(re.sub(STRING, "", filled)) or re.search(_ADAPTER, filled):
             raise UnsupportedError(f"the value of {left[0]} is not known")
-        return parse(filled)
+        return parse(filled, any_moment)
 
     def respell(self, printed: str, original: str) -> str:
         """`printed`, with placeholders wherever `original` has them for the same matcher, window or grouping."""
@@ -55,9 +55,14 @@ def _name(placeholder: re.Match[str]) -> str:
     return " ".join(next(filter(None, placeholder.groups()), "").split())
 
 
-def grafana_template(text: str, variables: Mapping[str, Variable], scrape_ms: int) -> Template:
+def grafana_template(text: str, variables: Mapping[str, Variable], scrape_ms: int, step_ms: int) -> Template:
+    """`$__rate_interval` is four of Grafana's steps at least, whatever the real interval is.
+
+    `$__interval` follows the reader's zoom, which is not known, so it is taken to be long enough.
+    """
     values: dict[str, str] = {}
-    for name, ms in (("rate_interval", 4 * scrape_ms), ("interval", 4 * scrape_ms), ("range", _DASHBOARD_RANGE_MS)):
+    spans = {"rate_interval": 4 * step_ms, "interval": 4 * max(step_ms, scrape_ms), "range": _DASHBOARD_RANGE_MS}
+    for name, ms in spans.items():
         values |= {f"__{name}": duration(ms), f"__{name}_ms": str(ms), f"__{name}_s": str(ms // 1000)}
     operators: dict[str, set[str]] = {}
     for matcher in _MATCHER.finditer(text):

@@ -6,14 +6,19 @@ from dataclasses import replace
 from stallproof.checks.queries.expand.prepared import PreparedQuery, WaitExpression
 from stallproof.checks.queries.findings.counterexamples import CounterexampleWriter
 from stallproof.checks.queries.promql.parsing import without_comments
-from stallproof.checks.queries.promql.syntax import Expr, duration
+from stallproof.checks.queries.promql.syntax import Expr
 from stallproof.checks.queries.trials.measured import Misreading
-from stallproof.spec.inputs.monitoring import PENDING, SUCCESSES, Consumer
+from stallproof.checks.queries.trials.replicas import HPA_TOLERANCE
+from stallproof.checks.queries.trials.truth import close
+from stallproof.spec.inputs.monitoring import SUCCESSES, Consumer, Query
 from stallproof.spec.results.findings import Finding, Level
 from stallproof.spec.results.query_counterexample import QueryCounterexample
 
-STALL_ALERT = f"min_over_time({PENDING}[{{window}}]) > 0 and increase({SUCCESSES}[{{window}}]) == 0"
-_KEYS = {Consumer.ADAPTER: "metricsQuery", Consumer.EXTERNAL: "metricsQuery", Consumer.KEDA: "query"}
+_KEYS = {
+    **dict.fromkeys((Consumer.ADAPTER, Consumer.EXTERNAL), "metricsQuery"),
+    **dict.fromkeys((Consumer.ALERT, Consumer.RECORD, Consumer.PANEL), "expr"),
+    Consumer.KEDA: "query",
+}
 
 
 def finding_for(
@@ -31,7 +36,7 @@ def finding_for(
         query.file,
         query.line,
         _message(prepared, misreading, shown),
-        _fix(prepared, corrected),
+        _fix(prepared, corrected, misreading, shown),
         replace(shown, corrected=corrected or ""),
         subject=query.name,
     )
@@ -43,13 +48,11 @@ def level_for(consumer: Consumer, for_an_autoscaler: Level) -> Level:
 
 
 def _message(prepared: PreparedQuery, misreading: Misreading, shown: QueryCounterexample) -> str:
-    query = prepared.query
-    name = f'"{query.name}"' if query.consumer is Consumer.PANEL else query.name
     if misreading.too_many_series:
         outcome = f"gives {len(shown.reported)} series where one is needed"
     else:
         outcome = f"{_reads(shown)} for a true wait of {shown.true_wait:.6g} {shown.unit}"
-    lines = [f"With {misreading.about}, the {query.consumer} {name} {outcome}.", misreading.cause]
+    lines = [f"With {misreading.about}, the {named(prepared.query)} {outcome}.", misreading.cause]
     if rules := prepared.records.read_by(prepared.filled):
         lines.append(f"It reads {', '.join(f'{rule.name} ({rule.file}:{rule.line})' for rule in rules)}.")
     return "\n".join(lines)
@@ -62,11 +65,45 @@ def _reads(shown: QueryCounterexample) -> str:
     return "reads NaN" if math.isnan(worst) else f"reads {worst:.6g}"
 
 
-def _fix(prepared: PreparedQuery, corrected: str | None) -> str:
+def _fix(prepared: PreparedQuery, corrected: str | None, misreading: Misreading, shown: QueryCounterexample) -> str:
     if corrected is None:
-        advice = f"Divide the increase of the queue time by that of {SUCCESSES}."
+        lines = [f"Divide the increase of the queue time by that of {SUCCESSES}."]
     else:
-        advice = f"Replace {_KEYS.get(prepared.query.consumer, 'expr')} with:\n  {corrected}"
-    window = duration(max(120_000, 4 * prepared.use.scrape))
-    stall = "A stalled model freezes both counters, so no such query shows a stall. For that, alert on:"
-    return f"{advice}\n{stall}\n  {STALL_ALERT.format(window=window)}"
+        lines = [replace_with(prepared.query, corrected)]
+    if _changes_scale(misreading, shown):
+        lines.append(revisit_threshold(prepared.query))
+    lines.append("A stalled model freezes both counters, so no such query shows a stall: `stallproof alerts` does.")
+    return "\n".join(lines)
+
+
+def _changes_scale(misreading: Misreading, shown: QueryCounterexample) -> bool:
+    """Whether the query is off in steady traffic, by enough that a threshold may have been tuned to make up for it."""
+    steady = all(stream.earlier_wait == 1 for stream in misreading.traffic.streams)
+    numbers = [value for value in shown.reported if value and math.isfinite(value)]
+    off = any(not close(value, shown.true_wait, HPA_TOLERANCE) for value in numbers)
+    return steady and off and misreading.level is not Level.NOTE and not misreading.too_many_series
+
+
+def named(query: Query) -> str:
+    """As it follows "the"."""
+    return f'{query.consumer} "{query.name}"' if query.consumer is Consumer.PANEL else f"{query.consumer} {query.name}"
+
+
+def replace_with(query: Query, corrected: str) -> str:
+    return f"Replace {_KEYS.get(query.consumer, 'it')} with:\n  {corrected}"
+
+
+def revisit_threshold(query: Query) -> str:
+    what = "any threshold or unit of the panel" if query.consumer is Consumer.PANEL else "the threshold"
+    return f"This changes the scale of the value, so revisit {what}."
+
+
+def text_finding(
+    rule: str, prepared: PreparedQuery, message: str, cure: Expr | None, advice: str | None = None
+) -> Finding:
+    """For a fault that needs no traffic to show. `cure` replaces the whole query, and `advice` follows it."""
+    query = prepared.query
+    corrected = prepared.template.respell(str(cure), query.text) if cure else None
+    fix = "\n".join(filter(None, [corrected and replace_with(query, corrected), advice]))
+    level = level_for(query.consumer, Level.ERROR)
+    return Finding(rule, level, (), query.file, query.line, message, fix, subject=query.name)

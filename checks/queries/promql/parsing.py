@@ -28,6 +28,11 @@ MAX_OPERATORS = 400
 STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
 _STRING_OR_COMMENT = re.compile(rf"{STRING}|#.*")
 _OPERATOR = re.compile(r"[-+*/%^<>(\[]|[=!]=|\b(?:and|or|unless|atan2)\b", re.IGNORECASE)
+_MOST_SECONDS = 1e10
+_SECONDS = re.compile(
+    r"(?:\[|:(?=[^\[\]]*\])|\boffset)[\s+-]*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf|nan)\b", re.IGNORECASE
+)
+_OTHER_MOMENT = re.compile(rf"({STRING})|@\s*(?:start\(\)|end\(\)|[\w.+-]+)|\boffset\s*-\s*\w+")
 _MATCH_OPS = (
     (promql.MatchOp.Equal, "="),
     (promql.MatchOp.NotEqual, "!="),
@@ -40,17 +45,27 @@ def without_comments(text: str) -> str:
     return _STRING_OR_COMMENT.sub(lambda found: "" if found[0][0] == "#" else found[0], text).strip()
 
 
-def parse(text: str) -> Expr:
+def parse(text: str, any_moment: bool = False) -> Expr:
+    """With `any_moment`, `@` and negative offsets are dropped and not refused: the tree is then not for evaluation."""
+    bare = _STRING_OR_COMMENT.sub("", text)
     # The parser is native code that overflows its stack on a deep query, which would end the process.
-    if len(_OPERATOR.findall(_STRING_OR_COMMENT.sub("", text))) > MAX_OPERATORS:
+    if len(_OPERATOR.findall(bare)) > MAX_OPERATORS:
         raise UnsupportedError(f"it has over {MAX_OPERATORS} operators and brackets")
+    # It panics on a duration in seconds that is too long, and writes a Rust backtrace to standard error.
+    for seconds in _SECONDS.findall(bare):
+        if not float(seconds) < _MOST_SECONDS:
+            raise UnsupportedError(f"the duration {seconds} is too long for Prometheus")
+    if any_moment:
+        text = _OTHER_MOMENT.sub(lambda found: found[1] or " ", without_comments(text))
     # It also reads escapes in a raw string, where Prometheus does not.
     text = _STRING_OR_COMMENT.sub(lambda found: str(Text(found[0][1:-1])) if found[0][0] == "`" else found[0], text)
     try:
-        tree = promql.parse(text)
-    except (ValueError, OverflowError) as error:
+        return _convert(promql.parse(text), 0)
+    except BaseException as error:
+        # A panic's class cannot be imported, and is no Exception.
+        if not isinstance(error, ValueError | OverflowError) and type(error).__name__ != "PanicException":
+            raise
         raise UnsupportedError(f"it does not parse as PromQL ({error})") from None
-    return _convert(tree, 0)
 
 
 def _convert(node: Any, depth: int) -> Expr:

@@ -4,9 +4,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from stallproof.checks.queries.expand.adapter import ServedMetrics, series_selector
-from stallproof.checks.queries.expand.metrics import is_unknown, meant, missing_metrics, queue_selectors
-from stallproof.checks.queries.expand.prepared import WaitExpression
+from stallproof.checks.queries.expand.metrics import (
+    is_a_slip,
+    is_about_queue_time,
+    is_unknown,
+    meant,
+    missing_metrics,
+    queue_selectors,
+)
+from stallproof.checks.queries.expand.prepared import PreparedQuery, WaitExpression
 from stallproof.checks.queries.findings.counterexamples import nothing_discovered
+from stallproof.checks.queries.findings.wording import named, text_finding
 from stallproof.checks.queries.promql.syntax import (
     UnsupportedError,
     map_selectors,
@@ -23,13 +31,13 @@ from stallproof.checks.queries.trials.timing import Timing
 from stallproof.checks.queries.trials.traffic import Traffic
 from stallproof.checks.queries.trials.truth import TrueWait
 from stallproof.spec.catalogue.entry import Entry
-from stallproof.spec.inputs.monitoring import QUEUE_TIME
+from stallproof.spec.inputs.monitoring import EXPORTED, QUEUE_TIME, SUCCESSES
 from stallproof.spec.results.findings import Finding, Level
 
 ENTRY = Entry(
     "unknown-metric",
     Level.ERROR,
-    summary="A queue-time query needs an `nv_inference_` metric that does not exist.",
+    summary="A query needs an `nv_` metric that does not exist.",
     cause="Triton does not export the name, and no recording rule among the checked files records it.",
     symptom="The result is always empty: the alert never fires, and the autoscaler never scales up.",
     cure="Use Triton's name for it. If a recording rule makes it, check that rule's file alongside.",
@@ -39,10 +47,36 @@ ENTRY = Entry(
 )
 
 _UNIT_SUFFIXES = {"_ms": 1e-3, "_milliseconds": 1e-3, "_s": 1e-6, "_sec": 1e-6, "_secs": 1e-6, "_seconds": 1e-6}
+_LOOK_IT_UP = (
+    "Use a name from the server's /metrics page. If a recording rule makes this one, check that rule's file alongside. "
+    "If a model or another exporter does, suppress this finding."
+)
 
 
 def _cause(name: str) -> str:
-    return f"Triton exports no {name}, and no rule in these files records it. The nearest name is {meant(name)}."
+    nearest = f" The nearest name is {meant(name)}." if _can_be_renamed(name) else ""
+    return f"Triton exports no {name}, and no rule in these files records it.{nearest}"
+
+
+def _can_be_renamed(name: str) -> bool:
+    return is_a_slip(name) or is_about_queue_time(name)
+
+
+def _in_any_query(prepared: PreparedQuery) -> Iterator[Finding]:
+    """Names that a wait needs are left to `_in_a_wait`, which has a counterexample and a better cure."""
+    written, records = prepared.as_written(), prepared.records.rules
+    # A recorded name stands for series that exist, however it is spelt.
+    exported = map_selectors(written, lambda s: replace(s, name="recorded") if s.name in records else s)
+    in_waits = {name for wait in prepared.waits() for name in missing_metrics(wait.expr)}
+    names = [name for name in missing_metrics(exported) if name not in in_waits]
+    if not names:
+        return
+    message = f"The {named(prepared.query)} reads {names[0]}, which never has a sample.\n{_cause(names[0])}"
+    if all(map(is_a_slip, names)):
+        cure = map_selectors(written, lambda s: replace(s, name=meant(s.name)) if s.name in names else s)
+        yield text_finding(ENTRY.id, prepared, message, cure)
+    else:
+        yield text_finding(ENTRY.id, prepared, message, None, _LOOK_IT_UP)
 
 
 def _in_a_wait(wait: WaitExpression) -> Misreading | None:
@@ -75,19 +109,18 @@ def _in_the_series_query(served: ServedMetrics) -> Iterator[Finding]:
     if not is_unknown(selector.name) or selector.name in served.records.rules:
         return
     name, corrected = rule.name_as or selector.name, replace(selector, name=meant(selector.name))
-    runner = TrialRunner(corrected, Timing.of(corrected, served.scrape))
+    message = f"The adapter never discovers {name}, so its HPA never scales.\n{_cause(selector.name)}"
+    subject = f"{name} seriesQuery"
+    finding = Finding(ENTRY.id, Level.ERROR, (), rule.file, rule.series_line, message, _LOOK_IT_UP, subject=subject)
+    if not _can_be_renamed(selector.name):
+        yield finding
+        return
+    # Whichever metric was meant, the selector finds none of a busy model's series.
+    generated = corrected if corrected.name in EXPORTED else replace(corrected, name=SUCCESSES)
+    runner = TrialRunner(generated, Timing.of(generated, served.scrape))
     shown = nothing_discovered(selector, runner, Traffic(count=1), "one busy model")
-    yield Finding(
-        ENTRY.id,
-        Level.ERROR,
-        (),
-        rule.file,
-        rule.series_line,
-        f"The adapter never discovers {name}, so its HPA never scales.\n{_cause(selector.name)}",
-        f"Replace seriesQuery with the following, and use that name in the rest of the rule:\n  {corrected}",
-        replace(shown, corrected=str(corrected)),
-        subject=f"{name} seriesQuery",
-    )
+    fix = f"Replace seriesQuery with the following, and use that name in the rest of the rule:\n  {corrected}"
+    yield replace(finding, fix=fix, counterexample=replace(shown, corrected=str(corrected)))
 
 
-RULE = QueryRule(ENTRY, before_trials=_in_a_wait, in_adapter_rule=_in_the_series_query)
+RULE = QueryRule(ENTRY, before_trials=_in_a_wait, in_text=_in_any_query, in_adapter_rule=_in_the_series_query)

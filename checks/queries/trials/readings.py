@@ -38,7 +38,7 @@ def with_readings(run: Run, query: str, scrape_s: float) -> Run:
 
 def _template(query: str, scrape: int) -> Template:
     adapter = adapter_template(QUEUE_TIME, (Matcher("namespace", "!=", ""), Matcher("pod", "!=", "")), "pod")
-    return Template({**grafana_template(query, {}, scrape).values, **adapter.values})
+    return Template({**grafana_template(query, {}, scrape, scrape).values, **adapter.values})
 
 
 def _moments(run: Run, timing: Timing) -> list[float]:

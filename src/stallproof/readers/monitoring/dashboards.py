@@ -14,10 +14,59 @@ _OTHER_QUANTITY = re.compile(
     re.IGNORECASE,
 )
 _PER_REQUEST = re.compile(r"per[ -](request|inference)|/ ?req", re.IGNORECASE)
+_V2_VARIABLES = {
+    "ConstantVariable": "constant",
+    "CustomVariable": "custom",
+    "IntervalVariable": "interval",
+    "TextVariable": "textbox",
+}
 
 
 def is_dashboard(node: dict[str, Any]) -> bool:
     return bool(items(node, "panels") or items(node, "rows") or items(node, "targets")) and "kind" not in node
+
+
+def is_v2_dashboard(node: dict[str, Any]) -> bool:
+    """The `spec` of a dashboard in Grafana's second schema."""
+    return any(text(element, "kind") == "Panel" for element in mapping(node, "elements").values())
+
+
+def in_classic_schema(spec: dict[str, Any]) -> dict[str, Any]:
+    """A v2 dashboard in the first schema, as far as its queries go."""
+    repeats = dict(_repeats(mapping(spec, "layout"), ()))
+    panels = []
+    for name, element in mapping(spec, "elements").items():
+        data = mapping(element, "spec", "data", "spec")
+        panel = {
+            "title": text(element, "spec", "title"),
+            "interval": text(data, "queryOptions", "interval"),
+            "transformations": [
+                {"id": text(step, "spec", "id") or text(step, "group") or text(step, "kind")}
+                for step in items(data, "transformations")
+            ],
+            "targets": [
+                mapping(query, "spec", "query", "spec") | {"hide": text(query, "spec", "hidden")}
+                for query in items(data, "queries")
+            ],
+        }
+        for variable in repeats.get(name, ()):
+            panel = {"repeat": variable, "panels": [panel]}
+        panels.append(panel)
+    variables = [
+        mapping(entry, "spec") | {"type": Scalar(_V2_VARIABLES.get(text(entry, "kind"), "query"))}
+        for entry in items(spec, "variables")
+    ]
+    return {"panels": panels, "templating": {"list": variables}}
+
+
+def _repeats(node: object, around: tuple[Scalar, ...]) -> Iterator[tuple[str, tuple[Scalar, ...]]]:
+    """Each element of a v2 layout, with the variables by which it and the rows and tabs around it are repeated."""
+    if variable := text(node, "repeat", "value"):
+        around = (*around, variable)
+    if name := text(node, "element", "name"):
+        yield name, around
+    for inner in node if isinstance(node, list) else mapping(node).values():
+        yield from _repeats(inner, around)
 
 
 def dashboard_queries(dashboard: dict[str, Any], file: str) -> Iterator[Query]:
@@ -52,7 +101,10 @@ def _panel_queries(panel: object, variables: Mapping[str, Variable], file: str) 
             title = text(panel, "title") or Scalar("untitled")
             caption = f"{title} {text(target, 'legendFormat')}"
             a_wait = not combined and bool(_PER_REQUEST.search(caption) or not _OTHER_QUANTITY.search(caption))
-            yield Query(Consumer.PANEL, str(title), str(expr), file, expr.line, a_wait, variables=variables)
+            step = str(text(target, "interval") or text(panel, "interval")).removeprefix(">") or None
+            yield Query(
+                Consumer.PANEL, str(title), str(expr), file, expr.line, a_wait, variables=variables, min_step=step
+            )
     in_row = variables
     for inner in [*items(panel, "rows"), *items(panel, "panels")]:
         if text(inner, "type") == "row":  # the panels of an open row follow it

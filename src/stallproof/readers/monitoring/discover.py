@@ -1,4 +1,4 @@
-"""Decides which YAML and JSON files are worth parsing, and reads those."""
+"""Decides which files are worth parsing, and reads those."""
 
 import mmap
 import re
@@ -7,17 +7,32 @@ from pathlib import Path
 
 from stallproof.readers.files import decode, read_bytes, shown
 from stallproof.readers.monitoring.documents import Scalar
-from stallproof.readers.monitoring.scaling import monitor_of
-from stallproof.readers.monitoring.shapes import HELM_ACTION, QUERY_KEY, QUEUE_WORDS, Finder
+from stallproof.readers.monitoring.scraping import MONITOR_KINDS, monitors_in_template
+from stallproof.readers.monitoring.shapes import HELM_ACTION, QUERY_KEY, Finder, has_triton_query
 from stallproof.spec.errors import MAX_FILE_BYTES, InputError, LimitError
-from stallproof.spec.inputs.monitoring import PREFIX, Consumer, Monitoring, Unread
+from stallproof.spec.inputs.monitoring import PREFIX, TRITON_PREFIX, Consumer, Monitoring, Obstacle, Unread
 
-_TRITON_WORDS = (PREFIX, "nv_.", "nv_(")  # the last two start a pattern on metric names
-_CONTEXT_WORDS = ("ServiceMonitor", "PodMonitor", "HorizontalPodAutoscaler", "verageValue")
+_HELM_SUFFIXES = (".tpl", ".gotmpl")
+_OTHER_LANGUAGES = (".jsonnet", ".libsonnet", ".tf", ".hcl", ".cue", ".j2", ".jinja", ".jinja2", ".promql")
+_CONTEXT_WORDS = (
+    *(
+        *MONITOR_KINDS,
+        "erviceMonitor",
+        "odMonitor",
+        "scrape_configs",
+        "scrape_interval",
+        "crapeInterval",
+        "timeInterval",
+    ),
+    *("HorizontalPodAutoscaler", "verageValue"),
+)
 _QUERY_WORDS = ("expr", "metricsQuery", "prometheus")
 _MANIFEST = re.compile(r"^kind:", re.MULTILINE)
-_MONITOR = re.compile(r"^kind: *(?:Service|Pod)Monitor", re.MULTILINE)
-_INTERVAL = re.compile(r"""^[ -]*interval: *["']?(\w+)""", re.MULTILINE)
+_TRITON_NAME = re.compile(r"(?:(?<![\w-])|(?<=\\n))nv_[a-z.(]")  # the last two start a pattern on metric names
+
+# A file of a tree can matter only if it has one of these suffixes, and holds one of these words.
+SUFFIXES = (".yaml", ".yml", ".json", ".rules", ".tmpl", ".template", *_HELM_SUFFIXES, *_OTHER_LANGUAGES)
+WORDS = (TRITON_PREFIX, *_CONTEXT_WORDS, *_QUERY_WORDS)
 
 
 def read_monitoring(files: Sequence[Path], named: Collection[Path]) -> Monitoring:
@@ -37,7 +52,9 @@ class _Reader:
 
     def offer(self, path: Path) -> None:
         source = self._text(path)
-        if path in self._named or (_has_any(source, _TRITON_WORDS) and _has_any(source, _QUERY_WORDS)):
+        if path.suffix in _OTHER_LANGUAGES:
+            self._leave_unread(shown(path), source, Obstacle.OTHER_LANGUAGE)
+        elif path in self._named or _may_query_triton(source):
             self._parse(path, source)
         elif _has_any(source, _CONTEXT_WORDS) or (_has_any(source, _QUERY_WORDS) and QUERY_KEY.search(source)):
             self._waiting[path] = source
@@ -51,15 +68,13 @@ class _Reader:
         if found.queries or found.adapter_rules:
             self._parse_waiting(_CONTEXT_WORDS)
         found.passed_over = sum(len(QUERY_KEY.findall(source)) for source in self._waiting.values())
-        found.unread += [
-            unread for unread, text in self._failed if QUEUE_WORDS.search(text) or _has_any(text, recorded)
-        ]
+        found.unread += [unread for unread, text in self._failed if has_triton_query(text) or _has_any(text, recorded)]
         return found
 
     def _recorded_from(self, known: set[str]) -> set[str]:
-        """Further names that are recorded from Triton's queue counters, or from the known names."""
+        """Further names that are recorded from Triton's metrics, or from the known names."""
         rules = (query for query in self._found.queries if query.consumer is Consumer.RECORD)
-        return {rule.name for rule in rules if QUEUE_WORDS.search(rule.text) or _has_any(rule.text, known)} - known
+        return {rule.name for rule in rules if _TRITON_NAME.search(rule.text) or _has_any(rule.text, known)} - known
 
     def _parse_waiting(self, words: Collection[str]) -> None:
         for path in [path for path, source in self._waiting.items() if _has_any(source, words)]:
@@ -86,7 +101,8 @@ class _Reader:
         file = shown(path)
         helm = HELM_ACTION.search(source)
         # Values files hold template actions in strings, and are no templates for that.
-        if helm and (_MANIFEST.search(source) or "templates" in path.parts[-3:]):
+        in_a_chart = _MANIFEST.search(source) or "templates" in path.parts[-3:]
+        if (helm and in_a_chart) or (path.suffix in _HELM_SUFFIXES and "{{" in source):
             self._template(file, source)
             return
         try:
@@ -99,15 +115,21 @@ class _Reader:
             elif path in self._named:
                 raise
             else:
-                self._failed.append((Unread(file, error.line, error.cause), source))
+                self._failed.append((Unread(file, error.line, Obstacle.BROKEN, error.cause), source))
 
     def _template(self, file: str, source: str) -> None:
-        mention = QUEUE_WORDS.search(source)
-        self._failed.append((Unread(file, mention and source.count("\n", 0, mention.end()) + 1, None), source))
-        for document in source.split("\n---"):
-            if _MONITOR.search(document):
-                for interval in _INTERVAL.findall(document):
-                    self._found.monitors += monitor_of(interval, document, file)
+        self._leave_unread(file, source, Obstacle.HELM_TEMPLATE)
+        self._found.monitors += monitors_in_template(source, file)
+
+    def _leave_unread(self, file: str, source: str, obstacle: Obstacle) -> None:
+        query = has_triton_query(source)
+        self._failed.append((Unread(file, query and source.count("\n", 0, query.end()) + 1, obstacle), source))
+
+
+def _may_query_triton(source: str) -> bool:
+    return TRITON_PREFIX in source and bool(
+        _TRITON_NAME.search(source) and (_has_any(source, _QUERY_WORDS) or has_triton_query(source))
+    )
 
 
 def _has_any(source: str, words: Collection[str]) -> bool:

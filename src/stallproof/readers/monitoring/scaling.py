@@ -1,4 +1,4 @@
-"""Autoscalers and what feeds them: HPAs, KEDA triggers, prometheus-adapter rules and scrape intervals."""
+"""Autoscalers and what feeds them: HPAs, KEDA triggers and prometheus-adapter rules."""
 
 import math
 import re
@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from stallproof.readers.monitoring.documents import items, mapping, text
-from stallproof.spec.inputs.monitoring import AdapterRule, Autoscaler, Consumer, Monitor, Query, Target
+from stallproof.spec.inputs.monitoring import AdapterRule, Autoscaler, Consumer, Query, Target
 
 _KEDA_MAX_REPLICAS = 100
 _SUFFIXES = {"n": 1e-9, "u": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = r"(\d{1,6})(ms|s|m|h)"
 _LABEL_TEMPLATE = re.compile(r"<<\s*\.Resource\s*>>")
 
 
@@ -40,9 +38,18 @@ def autoscalers(spec: dict[str, Any], namespace: str | None, file: str) -> Itera
                 value = average or text(source, "target", "value") or text(source, "targetValue")
                 bounds = text(spec, "minReplicas"), text(spec, "maxReplicas")
                 target = _target(value, *bounds, shared=bool(average) and kind != "pods")
-                yield Autoscaler(
-                    file, str(name), namespace, target, text(source, "describedObject", "kind").lower() or "pod"
-                )
+                resource = text(source, "describedObject", "kind").lower() or "pod"
+                yield Autoscaler(file, str(name), namespace, target, resource, tuple(_requirements(source)))
+
+
+def _requirements(source: dict[str, Any]) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+    """The metric's label selector, from autoscaling/v2 or v2beta1."""
+    selector = mapping(source, "metric", "selector") or mapping(source, "selector") or mapping(source, "metricSelector")
+    for label in mapping(selector, "matchLabels"):
+        yield str(label), "In", (str(text(selector, "matchLabels", label)),)
+    for entry in items(selector, "matchExpressions"):
+        values = tuple(str(text({"value": value}, "value")) for value in items(entry, "values"))
+        yield str(text(entry, "key")), str(text(entry, "operator")), values
 
 
 def keda_queries(spec: dict[str, Any], name: str, file: str) -> Iterator[Query]:
@@ -73,18 +80,3 @@ def adapter_rule(rule: dict[str, Any], external: bool, file: str) -> AdapterRule
     return AdapterRule(
         file, str(series), series.line, str(metrics), metrics.line, matches, name_as, filters, resources, external
     )
-
-
-def monitors(monitor: dict[str, Any], file: str) -> Iterator[Monitor]:
-    endpoints = [*items(monitor, "spec", "endpoints"), *items(monitor, "spec", "podMetricsEndpoints")]
-    identity = f"{text(monitor, 'metadata', 'name')} {mapping(monitor, 'spec', 'selector')}"
-    for endpoint in endpoints:
-        yield from monitor_of(text(endpoint, "interval"), f"{identity} {endpoint}", file)
-
-
-def monitor_of(interval: str, identity: str, file: str) -> Iterator[Monitor]:
-    names_triton = bool(re.search(r"triton|\b8002\b", identity, re.IGNORECASE))
-    if re.fullmatch(f"(?:{_DURATION_PART})+", interval) and (names_triton or "exporter" not in identity):
-        seconds = sum(int(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, interval))
-        if seconds:
-            yield Monitor(file, seconds, names_triton)
