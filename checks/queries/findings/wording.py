@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from textwrap import indent
 
 from stallproof.checks.queries.expand.prepared import PreparedQuery, WaitExpression
 from stallproof.checks.queries.findings.counterexamples import CounterexampleWriter
@@ -11,6 +12,7 @@ from stallproof.checks.queries.trials.measured import Misreading
 from stallproof.checks.queries.trials.replicas import HPA_TOLERANCE
 from stallproof.checks.queries.trials.truth import close
 from stallproof.spec.inputs.monitoring import SUCCESSES, Consumer, Query
+from stallproof.spec.results.edits import ReplaceText
 from stallproof.spec.results.findings import Finding, Level
 from stallproof.spec.results.query_counterexample import QueryCounterexample
 
@@ -39,7 +41,13 @@ def finding_for(
         _fix(prepared, corrected, misreading, shown),
         replace(shown, corrected=corrected or ""),
         subject=query.name,
+        changes=replacement(query.file, query.line, query.text, corrected),
     )
+
+
+def replacement(file: str, line: int, text: str, corrected: str | None) -> tuple[ReplaceText, ...]:
+    """The fix as data, from which a patch is made."""
+    return (ReplaceText(file, line, text, corrected),) if corrected else ()
 
 
 def level_for(consumer: Consumer, for_an_autoscaler: Level) -> Level:
@@ -90,7 +98,7 @@ def named(query: Query) -> str:
 
 
 def replace_with(query: Query, corrected: str) -> str:
-    return f"Replace {_KEYS.get(query.consumer, 'it')} with:\n  {corrected}"
+    return f"Replace {_KEYS.get(query.consumer, 'it')} with:\n{indent(corrected.strip(), '  ')}"
 
 
 def revisit_threshold(query: Query) -> str:
@@ -98,12 +106,9 @@ def revisit_threshold(query: Query) -> str:
     return f"This changes the scale of the value, so revisit {what}."
 
 
-def text_finding(
-    rule: str, prepared: PreparedQuery, message: str, cure: Expr | None, advice: str | None = None
-) -> Finding:
-    """For a fault that needs no traffic to show. `cure` replaces the whole query, and `advice` follows it."""
-    query = prepared.query
-    corrected = prepared.template.respell(str(cure), query.text) if cure else None
-    fix = "\n".join(filter(None, [corrected and replace_with(query, corrected), advice]))
-    level = level_for(query.consumer, Level.ERROR)
-    return Finding(rule, level, (), query.file, query.line, message, fix, subject=query.name)
+def text_finding(rule: str, query: Query, message: str, corrected: str | None, advice: str | None = None) -> Finding:
+    """For a fault that needs no traffic to show. `advice` follows the corrected query, or stands in for it."""
+    lines = [replace_with(query, corrected)] if corrected else []
+    fix = "\n".join([*lines, advice] if advice else lines)
+    level, changes = level_for(query.consumer, Level.ERROR), replacement(query.file, query.line, query.text, corrected)
+    return Finding(rule, level, (), query.file, query.line, message, fix, subject=query.name, changes=changes)

@@ -1,6 +1,7 @@
 """From PromQL text to our tree, through promql-parser."""
 
 import re
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -27,6 +28,7 @@ DEFAULT_STEP_MS = 60_000  # Prometheus's default evaluation interval
 MAX_OPERATORS = 400
 STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
 _STRING_OR_COMMENT = re.compile(rf"{STRING}|#.*")
+_WORD = re.compile(rf"{STRING}|#.*|\$\{{?\w+|(?P<word>[\w:]+)")
 _OPERATOR = re.compile(r"[-+*/%^<>(\[]|[=!]=|\b(?:and|or|unless|atan2)\b", re.IGNORECASE)
 _MOST_SECONDS = 1e10
 _SECONDS = re.compile(
@@ -43,6 +45,11 @@ _MATCH_OPS = (
 
 def without_comments(text: str) -> str:
     return _STRING_OR_COMMENT.sub(lambda found: "" if found[0][0] == "#" else found[0], text).strip()
+
+
+def map_words(text: str, change: Callable[[str], str]) -> str:
+    """Changes names and keywords, from left to right. The layout, strings, comments and placeholders stay."""
+    return _WORD.sub(lambda found: change(found["word"]) if found["word"] else found[0], text)
 
 
 def parse(text: str, any_moment: bool = False) -> Expr:

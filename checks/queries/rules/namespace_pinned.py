@@ -6,6 +6,7 @@ from dataclasses import replace
 from stallproof.checks.queries.expand.adapter import ServedMetrics, readers_of
 from stallproof.checks.queries.expand.prepared import PreparedQuery
 from stallproof.checks.queries.findings.counterexamples import nothing_discovered
+from stallproof.checks.queries.findings.wording import replacement
 from stallproof.checks.queries.promql.syntax import (
     Expr,
     Matcher,
@@ -89,7 +90,8 @@ def _pins_of(served: ServedMetrics, prepared: PreparedQuery) -> Iterator[Finding
         )
         shown = replace(_elsewhere(selector, label, away or _ANY_NAMESPACE, prepared), corrected=corrected)
         level, fix = Level.ERROR if away else Level.WARNING, f"Replace {key} with:\n  {corrected}"
-        yield Finding(ENTRY.id, level, (), rule.file, line, message, fix, shown, subject=f"{query.name} {key}")
+        subject, changes = f"{query.name} {key}", replacement(rule.file, line, text, corrected)
+        yield Finding(ENTRY.id, level, (), rule.file, line, message, fix, shown, subject=subject, changes=changes)
 
 
 def _is_a_pin(matcher: Matcher, label: str) -> bool:

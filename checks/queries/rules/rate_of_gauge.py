@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from stallproof.checks.queries.expand.prepared import PreparedQuery
 from stallproof.checks.queries.findings.wording import named, revisit_threshold, text_finding
 from stallproof.checks.queries.promql.functions import DIFFERENCES
-from stallproof.checks.queries.promql.syntax import Expr, FunctionCall, map_children, selectors, walk
+from stallproof.checks.queries.promql.parsing import map_words
+from stallproof.checks.queries.promql.syntax import FunctionCall, selectors, walk
 from stallproof.checks.queries.rules._examples import keda_example
 from stallproof.checks.queries.rules._rule import QueryRule
 from stallproof.spec.catalogue.entry import Entry
@@ -32,29 +33,26 @@ def _on_a_gauge(prepared: PreparedQuery) -> Iterator[Finding]:
     query, written = prepared.query, prepared.as_written()
     if query.consumer.scales and not query.called_a_wait:
         return  # nothing scales on this value as it stands
-    gauges = {node: gauge for node in walk(written) if (gauge := _gauge_under(node, prepared))}
-    if not gauges:
+    rates = [node for node in walk(written) if isinstance(node, FunctionCall) and node.function in _FOR_COUNTERS]
+    gauges = [_gauge_under(rate, prepared) for rate in rates]
+    gauge = next(filter(None, gauges), None)
+    if gauge is None:
         return
-
-    def averaged(expr: Expr) -> Expr:
-        if isinstance(expr, FunctionCall) and expr in gauges:
-            return FunctionCall("avg_over_time", expr.args)
-        return map_children(expr, averaged)
-
-    gauge = next(iter(gauges.values()))
+    in_text_order = iter(gauges)
+    averaged = map_words(
+        query.text, lambda word: "avg_over_time" if word in _FOR_COUNTERS and next(in_text_order, None) else word
+    )
     steady = "a steady backlog of 500 requests" if gauge == PENDING else "any steady level"
     message = (
         f"The {named(query)} takes a rate of {gauge}, which is 0 for {steady}.\n"
         "That metric is a gauge. A rate adds up its rises, and takes each fall for a restart."
     )
-    yield text_finding(ENTRY.id, prepared, message, averaged(written), revisit_threshold(query))
+    yield text_finding(ENTRY.id, query, message, averaged, revisit_threshold(query))
 
 
-def _gauge_under(node: Expr, prepared: PreparedQuery) -> str | None:
-    """The gauge, if the node is a counter's function of nothing but gauges' levels, recorded ones included."""
-    if not isinstance(node, FunctionCall) or node.function not in _FOR_COUNTERS:
-        return None
-    inner = prepared.records.expand(node.args[0])
+def _gauge_under(rate: FunctionCall, prepared: PreparedQuery) -> str | None:
+    """The gauge, if the function is given nothing but gauges' levels, recorded ones included."""
+    inner = prepared.records.expand(rate.args[0])
     names = [selector.name for selector in selectors(inner)]
     differenced = any(isinstance(each, FunctionCall) and each.function in DIFFERENCES for each in walk(inner))
     return names[0] if names and set(names) <= set(GAUGES) and not differenced else None

@@ -14,7 +14,8 @@ from stallproof.checks.queries.expand.metrics import (
 )
 from stallproof.checks.queries.expand.prepared import PreparedQuery, WaitExpression
 from stallproof.checks.queries.findings.counterexamples import nothing_discovered
-from stallproof.checks.queries.findings.wording import named, text_finding
+from stallproof.checks.queries.findings.wording import named, replacement, text_finding
+from stallproof.checks.queries.promql.parsing import map_words
 from stallproof.checks.queries.promql.syntax import (
     UnsupportedError,
     map_selectors,
@@ -72,11 +73,12 @@ def _in_any_query(prepared: PreparedQuery) -> Iterator[Finding]:
     if not names:
         return
     message = f"The {named(prepared.query)} reads {names[0]}, which never has a sample.\n{_cause(names[0])}"
-    if all(map(is_a_slip, names)):
-        cure = map_selectors(written, lambda s: replace(s, name=meant(s.name)) if s.name in names else s)
-        yield text_finding(ENTRY.id, prepared, message, cure)
+    query = prepared.query
+    renamed = map_words(query.text, lambda word: meant(word) if word in names else word)
+    if all(map(is_a_slip, names)) and renamed != query.text:
+        yield text_finding(ENTRY.id, query, message, renamed)
     else:
-        yield text_finding(ENTRY.id, prepared, message, None, _LOOK_IT_UP)
+        yield text_finding(ENTRY.id, query, message, None, _LOOK_IT_UP)
 
 
 def _in_a_wait(wait: WaitExpression) -> Misreading | None:
@@ -120,7 +122,11 @@ def _in_the_series_query(served: ServedMetrics) -> Iterator[Finding]:
     runner = TrialRunner(generated, Timing.of(generated, served.scrape))
     shown = nothing_discovered(selector, runner, Traffic(count=1), "one busy model")
     fix = f"Replace seriesQuery with the following, and use that name in the rest of the rule:\n  {corrected}"
-    yield replace(finding, fix=fix, counterexample=replace(shown, corrected=str(corrected)))
+    changes = replacement(rule.file, rule.series_line, rule.series_query, str(corrected))
+    renamed = map_words(rule.metrics_query, lambda word: corrected.name if word == selector.name else word)
+    if renamed != rule.metrics_query:
+        changes += replacement(rule.file, rule.metrics_line, rule.metrics_query, renamed)
+    yield replace(finding, fix=fix, counterexample=replace(shown, corrected=str(corrected)), changes=changes)
 
 
 RULE = QueryRule(ENTRY, before_trials=_in_a_wait, in_text=_in_any_query, in_adapter_rule=_in_the_series_query)

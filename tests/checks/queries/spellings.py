@@ -71,7 +71,7 @@ CORRECT = [
     (alert, "rate(@Q[5m]) > rate(@compute_infer_duration_us[5m])"),
     (alert, "rate(@Q[5m]) == 0 and @pending_request_count > 0"),
     (alert, "absent(@Q)"),
-    (panel, "sum by (le) (increase(@load_ratio_bucket[1m]))"),
+    (panel, "sum by (le) (increase(@first_response_histogram_ms_bucket[1m]))"),
     (rates, 'q{cluster="eu"} / n{cluster="eu"} > 1e5'),
     (alert, "resets(@Q[10m]) > 3"),
     (alert, '@queue_summary_us{quantile="0.99"} > 1e5'),

@@ -52,7 +52,7 @@ def test_traffic_shrinks_to_one_request(tmp_path):
 def test_the_correction_keeps_the_adapter_template(tmp_path):
     finding = only(check(tmp_path, adapter(CHART)), "denominator-offset")
     assert f"\n  {spelt(POOLED)}\n" in finding.fix
-    assert "nv_inference_pending_request_count" in finding.fix
+    assert "stallproof alerts" in finding.fix
 
 
 def test_the_correction_keeps_variables_labels_window_and_unit(tmp_path):

@@ -1,6 +1,5 @@
 import pytest
 
-from stallproof.checks.queries.registry import ENTRIES
 from tests.checks.queries.differential import agree, compare
 from tests.checks.queries.support import adapter, check, keda, needs_promtool, promtool
 
@@ -31,7 +30,7 @@ def test_the_evaluator_agrees_with_promtool():
     assert not agree({(): 1.0}, {(): 1.000001})
 
 
-@pytest.mark.parametrize("rule", [entry.id for entry in ENTRIES])
+@pytest.mark.parametrize("rule", SHOWING)
 def test_the_saved_test_fails_on_the_query_and_passes_on_its_correction(tmp_path, rule):
     (shown,) = (finding.counterexample for finding in check(tmp_path, SHOWING[rule]).findings if finding.rule == rule)
     status, output = promtool(tmp_path, shown.promtool_test)

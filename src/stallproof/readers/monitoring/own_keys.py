@@ -9,7 +9,7 @@ from stallproof.spec.inputs.monitoring import Consumer, Query
 # One of Triton's names where only a query would put it: in brackets, before a selector or an operator, or under a
 # query's key. A bare name elsewhere is an HPA's metric or a relabelling's pattern.
 TRITON_QUERY = re.compile(
-    r"""^(?![ \t]*(?:#|//)).*?(?:
+    r"""^(?![ \t]*(?:\#|//)).*?(?:
         \(\s*nv_\w+\s*[)/*+-] | (?<!\w)nv_\w+(?:[{\[]|\s+(?:[<>/*]|[=!]=))
         | (?:expr|[qQ]uery)\\?"?\s*[:=]\s*\\?["']?nv_\w | __name__\s*=~?\s*\\?["']\^?nv_
     )""",
