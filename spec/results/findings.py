@@ -122,6 +122,7 @@ class CheckReport:
     suppressed: tuple[Suppressed, ...] = ()
     warnings: tuple[str, ...] = ()  # about the run itself: an unreadable file, a stale suppression
     fail_on: Level = Level.ERROR
+    unrelated_queries: int = 0  # found, and left alone since they read none of Triton's metrics
     servers: tuple[LaunchedServer, ...] = ()
 
     @property

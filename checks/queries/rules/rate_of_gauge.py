@@ -33,6 +33,8 @@ def _on_a_gauge(prepared: PreparedQuery) -> Iterator[Finding]:
     query, written = prepared.query, prepared.as_written()
     if query.consumer.scales and not query.called_a_wait:
         return  # nothing scales on this value as it stands
+    if set(GAUGES).isdisjoint(prepared.records.names_behind(prepared.filled)):
+        return
     rates = [node for node in walk(written) if isinstance(node, FunctionCall) and node.function in _FOR_COUNTERS]
     gauges = [_gauge_under(rate, prepared) for rate in rates]
     gauge = next(filter(None, gauges), None)

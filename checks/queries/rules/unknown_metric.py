@@ -68,8 +68,9 @@ def _in_any_query(prepared: PreparedQuery) -> Iterator[Finding]:
     written, records = prepared.as_written(), prepared.records.rules
     # A recorded name stands for series that exist, however it is spelt.
     exported = map_selectors(written, lambda s: replace(s, name="recorded") if s.name in records else s)
-    in_waits = {name for wait in prepared.waits() for name in missing_metrics(wait.expr)}
-    names = [name for name in missing_metrics(exported) if name not in in_waits]
+    missing = missing_metrics(exported)
+    in_waits = {name for wait in prepared.waits() for name in missing_metrics(wait.expr)} if missing else set()
+    names = [name for name in missing if name not in in_waits]
     if not names:
         return
     message = f"The {named(prepared.query)} reads {names[0]}, which never has a sample.\n{_cause(names[0])}"

@@ -14,6 +14,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from stallproof.readers.files import absolute, shown
+from stallproof.readers.monitoring.files import SUFFIXES
 from stallproof.spec.errors import MAX_MODELS, MAX_NESTING, InputError, LimitError
 
 CONFIG = "config.pbtxt"
@@ -28,7 +29,6 @@ BACKEND_FILES = {
     "model.pt2": "pytorch",
     "model.py": "python",
 }
-_QUERY_SUFFIXES = (".yaml", ".yml", ".json")
 _NOT_OURS = ("node_modules", "__pycache__", "site-packages")
 _VERSION = re.compile(r"0|[1-9][0-9]{0,17}")
 
@@ -206,7 +206,7 @@ class _FolderWalk:
                     continue
                 if name in deeper:
                     (waiting.append if child.is_symlink() else waiting.appendleft)(child)
-                elif not is_folder and name.lower().endswith(_QUERY_SUFFIXES):
+                elif not is_folder and name.lower().endswith(SUFFIXES):
                     self.add_query_file(child)
         return repositories
 

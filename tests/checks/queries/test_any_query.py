@@ -34,7 +34,7 @@ GAUGE, UNKNOWN = {"rate-of-gauge"}, {"unknown-metric"}
         (alert("sum by (nv_pool) (nv_gpu_utilization) > 0.9"), set()),
         (alert("(nv_gpu_util or nv_gpu_utilization) > 0.9"), set()),
         (alert('nv_trt_llm_request_metrics{request_type="waiting"} > 9'), set()),
-        (panel("rate(nv_cache_num_hits_per_model[1m] @ end()) - @count offset -5m"), set()),
+        (panel("rate(nv_cache_num_hits_per_model[1m]) - @count offset -5m"), set()),
     ],
     ids=str,
 )

@@ -79,7 +79,7 @@ def examine(
     )
     if layout.query_files:
         report = _with_queries(report, layout, repositories)
-    if not (report.models or report.queries or report.findings or report.undecided):
+    if not (report.models or report.queries or report.unrelated_queries or report.findings or report.undecided):
         advice = "Give a model repository, a model's folder or config.pbtxt, or a chart, rule file or dashboard."
         places = some(shown(path) for path in paths) if paths else "no path"
         raise InputError("\n".join([f"no model and no query in {places}. {advice}", *report.warnings[:5]]))
@@ -170,6 +170,7 @@ def _with_queries(report: CheckReport, layout: Layout, repositories: Iterable[Re
         report,
         assumed=replace(report.assumed, notes=(*report.assumed.notes, *results.notes)),
         queries=results.queries,
+        unrelated_queries=results.unrelated,
         findings=(*report.findings, *results.findings),
         undecided=(*report.undecided, *(item for item in results.undecided if item.level.at_least(report.fail_on))),
         warnings=(*report.warnings, *results.warnings),

@@ -110,6 +110,8 @@ def _with_releases_told(report: CheckReport) -> CheckReport:
 def tally(report: CheckReport) -> str:
     read = [counted(len(report.models), "model")] if report.models or not report.queries else []
     read += [counted(report.queries, "query", "queries")] if report.queries else []
+    if report.unrelated_queries and not report.models and not report.queries:
+        read = [f"0 queries ({report.unrelated_queries:,} read none of Triton's metrics)"]
     levels = Counter(finding.level for finding in report.findings)
     found = [counted(levels[level], level.value) for level in Level if levels[level]] or ["no findings"]
     apart = {"undecided": report.undecided, "suppressed": report.suppressed, "not modelled": report.not_modelled}

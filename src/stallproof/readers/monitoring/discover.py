@@ -7,32 +7,14 @@ from pathlib import Path
 
 from stallproof.readers.files import decode, read_bytes, shown
 from stallproof.readers.monitoring.documents import Scalar
-from stallproof.readers.monitoring.scraping import MONITOR_KINDS, monitors_in_template
+from stallproof.readers.monitoring.files import CONTEXT_WORDS, HELM_SUFFIXES, OTHER_LANGUAGES, QUERY_WORDS
+from stallproof.readers.monitoring.scraping import monitors_in_template
 from stallproof.readers.monitoring.shapes import HELM_ACTION, QUERY_KEY, Finder, has_triton_query
 from stallproof.spec.errors import MAX_FILE_BYTES, InputError, LimitError
 from stallproof.spec.inputs.monitoring import PREFIX, TRITON_PREFIX, Consumer, Monitoring, Obstacle, Unread
 
-_HELM_SUFFIXES = (".tpl", ".gotmpl")
-_OTHER_LANGUAGES = (".jsonnet", ".libsonnet", ".tf", ".hcl", ".cue", ".j2", ".jinja", ".jinja2", ".promql")
-_CONTEXT_WORDS = (
-    *(
-        *MONITOR_KINDS,
-        "erviceMonitor",
-        "odMonitor",
-        "scrape_configs",
-        "scrape_interval",
-        "crapeInterval",
-        "timeInterval",
-    ),
-    *("HorizontalPodAutoscaler", "verageValue"),
-)
-_QUERY_WORDS = ("expr", "metricsQuery", "prometheus")
 _MANIFEST = re.compile(r"^kind:", re.MULTILINE)
 _TRITON_NAME = re.compile(r"(?:(?<![\w-])|(?<=\\n))nv_[a-z.(]")  # the last two start a pattern on metric names
-
-# A file of a tree can matter only if it has one of these suffixes, and holds one of these words.
-SUFFIXES = (".yaml", ".yml", ".json", ".rules", ".tmpl", ".template", *_HELM_SUFFIXES, *_OTHER_LANGUAGES)
-WORDS = (TRITON_PREFIX, *_CONTEXT_WORDS, *_QUERY_WORDS)
 
 
 def read_monitoring(files: Sequence[Path], named: Collection[Path]) -> Monitoring:
@@ -52,11 +34,11 @@ class _Reader:
 
     def offer(self, path: Path) -> None:
         source = self._text(path)
-        if path.suffix in _OTHER_LANGUAGES:
+        if path.suffix in OTHER_LANGUAGES:
             self._leave_unread(shown(path), source, Obstacle.OTHER_LANGUAGE)
         elif path in self._named or _may_query_triton(source):
             self._parse(path, source)
-        elif _has_any(source, _CONTEXT_WORDS) or (_has_any(source, _QUERY_WORDS) and QUERY_KEY.search(source)):
+        elif _has_any(source, CONTEXT_WORDS) or (_has_any(source, QUERY_WORDS) and QUERY_KEY.search(source)):
             self._waiting[path] = source
 
     def finish(self) -> Monitoring:
@@ -66,7 +48,7 @@ class _Reader:
             recorded |= new
             self._parse_waiting(recorded)
         if found.queries or found.adapter_rules:
-            self._parse_waiting(_CONTEXT_WORDS)
+            self._parse_waiting(CONTEXT_WORDS)
         found.passed_over = sum(len(QUERY_KEY.findall(source)) for source in self._waiting.values())
         found.unread += [unread for unread, text in self._failed if has_triton_query(text) or _has_any(text, recorded)]
         return found
@@ -102,7 +84,7 @@ class _Reader:
         helm = HELM_ACTION.search(source)
         # Values files hold template actions in strings, and are no templates for that.
         in_a_chart = _MANIFEST.search(source) or "templates" in path.parts[-3:]
-        if (helm and in_a_chart) or (path.suffix in _HELM_SUFFIXES and "{{" in source):
+        if (helm and in_a_chart) or (path.suffix in HELM_SUFFIXES and "{{" in source):
             self._template(file, source)
             return
         try:
@@ -128,7 +110,7 @@ class _Reader:
 
 def _may_query_triton(source: str) -> bool:
     return TRITON_PREFIX in source and bool(
-        _TRITON_NAME.search(source) and (_has_any(source, _QUERY_WORDS) or has_triton_query(source))
+        _TRITON_NAME.search(source) and (_has_any(source, QUERY_WORDS) or has_triton_query(source))
     )
 
 

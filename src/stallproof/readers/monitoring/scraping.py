@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from stallproof.readers.monitoring.documents import items, mapping, text
+from stallproof.readers.monitoring.files import MONITOR_KINDS
 from stallproof.spec.inputs.monitoring import IntervalSetting, Monitor, Monitoring, seconds_of
 
-MONITOR_KINDS = ("ServiceMonitor", "PodMonitor", "PodMonitoring", "VMServiceScrape", "VMPodScrape")
 _PROMETHEUS_SCRAPE = "1m"  # where `prometheus.yml` gives none
 _MONITOR_KEY = re.compile("(service|pod)_?monitor", re.IGNORECASE)
 _MONITOR_TEMPLATE = re.compile(rf"^kind: *(?:{'|'.join(MONITOR_KINDS)})\b", re.MULTILINE)
@@ -33,7 +33,8 @@ def _setting(interval: str, file: str) -> list[IntervalSetting]:
 def _monitors(node: dict[str, Any], keys: tuple[str, ...], file: str) -> Iterator[Monitor]:
     if text(node, "kind") in MONITOR_KINDS:
         identity = f"{text(node, 'metadata', 'name')} {mapping(node, 'spec', 'selector')}"
-        for endpoint in [*items(node, "spec", "endpoints"), *items(node, "spec", "podMetricsEndpoints")]:
+        endpoints = [*items(node, "spec", "endpoints"), *items(node, "spec", "podMetricsEndpoints")]
+        for endpoint in filter(mapping, endpoints):
             yield from _monitor(text(endpoint, "interval") or None, f"{identity} {endpoint}", file)
     elif keys and _MONITOR_KEY.search(keys[-1]) and text(node, "enabled") != "false":  # a chart's values
         for holder in [node, *items(node, "endpoints")]:

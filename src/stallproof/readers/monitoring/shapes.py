@@ -32,10 +32,13 @@ class Finder:
     def __init__(self, found: Monitoring, file: str) -> None:
         self._found, self._file = found, file
         self._seen: dict[int, object] = {}  # what an alias repeats, or a known shape has taken, is not read again
+        self._under_own_keys: dict[int, Query] = {}  # held back, since an alias may put one in a known shape later
 
     def read(self, source: Scalar, embedding: int = 0) -> None:
         for document in load(source, self._file):
             self._visit(document, (), {}, {}, embedding)
+        if not embedding:
+            self._found.queries += self._under_own_keys.values()
 
     def _visit(
         self, node: object, keys: tuple[str, ...], holder: dict[str, Any], metadata: dict[str, Any], embedding: int
@@ -56,7 +59,7 @@ class Finder:
             if embedding < _MAX_EMBEDDING and _is_a_document(node):
                 self._read_embedded(node, embedding + 1)
             elif "nv_" in node and (query := own_key_query(node, keys, holder, self._file)):
-                self._found.queries.append(query)
+                self._under_own_keys[id(node)] = query
 
     def _read_embedded(self, source: Scalar, embedding: int) -> None:
         try:
@@ -94,7 +97,9 @@ class Finder:
                     self._take(mapping(trigger, "metadata"), "query")
 
     def _take(self, node: dict[str, Any], *keys: str) -> None:
-        self._seen |= {id(node[key]): node[key] for key in keys if key in node}
+        for taken in (node[key] for key in keys if key in node):
+            self._seen[id(taken)] = taken
+            self._under_own_keys.pop(id(taken), None)
 
 
 def has_triton_query(source: str) -> re.Match[str] | None:
