@@ -47,14 +47,21 @@ def _query_blocks(example: QueryCounterexample) -> Iterator[Block]:
     yield BarPlot("", [PlottedValue("true wait", example.true_wait), *read], example.unit, drawn_only=True)
 
 
-def lock_blocks(graph: LockGraph) -> Iterator[Block]:
+def lock_blocks(graph: LockGraph, unpatched: LockGraph | None = None) -> Iterator[Block]:
     locks = {name for edge in graph.edges for name in (edge.held, edge.taken)}
     size = f"{counted(len(locks), 'lock')} and {counted(len(graph.edges), 'edge')}"
     if graph.cycles:
         yield Paragraph(f"{size}, with {counted(len(graph.cycles), 'cycle')}.", tone=Tone.BAD)
     else:
         yield Paragraph(f"{size}, with no cycle.")
-    yield Figure(graph)
+    yield Figure(graph, _added_edges(graph, unpatched))
+    if graph.same_name:
+        names = listed(list(dict.fromkeys(f"`{edge.held}`" for edge in graph.same_name)), 4)
+        said = (
+            f"A thread can hold one object's {names} while it takes another object's, as a merge does with two "
+            "payloads. That edge from a name to itself joins two locks, so it is no cycle, and is not drawn."
+        )
+        yield Paragraph(said, tone=Tone.QUIET)
     for cycle in graph.cycles[:5]:
         yield Paragraph(cycle_text(cycle), "Cycle", Tone.BAD)
         yield Bullets([edge_text(edge) for edge in cycle_edges(graph, cycle)])
@@ -75,5 +82,16 @@ def edge_text(edge: LockEdge, with_calls: bool = True) -> str:
     return visible(f"{edge.held} -> {edge.taken}{where}{via}")
 
 
-def edge_list(graph: LockGraph) -> Section:
-    return Section("Each edge", [Bullets([*map(edge_text, (*graph.edges, *graph.same_name))])], folded=True)
+def edge_list(graph: LockGraph, unpatched: LockGraph | None = None) -> Section:
+    added = _added_edges(graph, unpatched)
+    lines = [
+        edge_text(edge) + (" (added by the patches)" if (edge.held, edge.taken) in added else "")
+        for edge in graph.edges
+    ]
+    lines += [f"{edge_text(edge)} (two locks of one name)" for edge in graph.same_name]
+    return Section("Each edge", [Bullets(lines)], folded=True)
+
+
+def _added_edges(graph: LockGraph, unpatched: LockGraph | None) -> frozenset[tuple[str, str]]:
+    before = {(edge.held, edge.taken) for edge in (unpatched or graph).edges}
+    return frozenset((edge.held, edge.taken) for edge in graph.edges) - before

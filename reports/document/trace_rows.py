@@ -17,6 +17,7 @@ from stallproof.spec.results.run import Run, TraceStep, Violation
 
 COUNT_PROPERTIES = ("consumer-count", "no-lost-wakeup")
 HANG = "deadlock-freedom"
+NUMERIC_COLUMNS = ("step", "ms", "idle", "waiting", "count")
 MOST_ROWS = 14
 MOST_STAGED = 3
 MARK = ">"
@@ -58,6 +59,31 @@ class TraceRows:
         hung_by_count = told == HANG and not staged and run.violation("consumer-count") is not None
         self.shows_count = told in COUNT_PROPERTIES or hung_by_count
         self.shows_heap = staged and not self.shows_count
+        self.shows_idle = self.shows_count or (self.violation is None and not staged)
+        # The figures are those of each step's own model, so they need its name where the steps have several.
+        self.several_models = len({step.model for step in run.trace}) > 1
+        self.overclaimed = any(step.idle < 0 for step in run.trace)
+
+    def state_headers(self) -> list[str]:
+        return list(self.state_cells(self.run.trace[0])) if self.run.trace else []
+
+    def state_cells(self, step: TraceStep, spell: Spelling = str) -> dict[str, Cell]:
+        """The state after a step, by column. A batcher can submit more batches than there are idle instances."""
+        cells = {}
+        if self.shows_idle:
+            if self.several_models:
+                cells["model"] = Cell(spell(step.model))
+            cells["idle"] = Cell(str(max(step.idle, 0)))
+            if self.overclaimed:
+                cells["waiting"] = Cell(str(max(-step.idle, 0)))
+        if self.shows_count:
+            cells["count"] = Cell(str(step.count), Tone.BAD if step.count != step.idle else Tone.PLAIN)
+        if self.shows_heap:
+            cells["staged"] = Cell(staged_text(step, spell))
+        return cells
+
+    def count_text(self, step: TraceStep) -> str:
+        return ", ".join(f"{header} {cell.text}" for header, cell in self.state_cells(step).items())
 
     def in_loop(self, index: int) -> bool:
         return self.loop_from is not None and self.loop_from <= index < len(self.run.scenario.schedule)
@@ -97,10 +123,12 @@ class TraceRows:
 
     def table(self, rows: Sequence[Row | SkippedSteps], spell: Spelling = str) -> Table:
         headers = ["", "step", "ms", "thread", "action"]
-        headers += ["idle", "count"] if self.shows_count else ["staged"] if self.shows_heap else []
+        headers += self.state_headers()
         cells = [self._cells(row, above, spell) for above, row in pairwise([SkippedSteps(0), *rows])]
         cells = [row + [Cell("")] * (len(headers) - len(row)) for row in cells]
-        return Table(headers, cells, frozenset({1, 2, 5, 6} if self.shows_count else {1, 2}))
+        return Table(
+            headers, cells, frozenset(column for column, header in enumerate(headers) if header in NUMERIC_COLUMNS)
+        )
 
     def _cells(self, row: Row | SkippedSteps, above: Row | SkippedSteps, spell: Spelling) -> list[Cell]:
         if isinstance(row, SkippedSteps):
@@ -109,12 +137,10 @@ class TraceRows:
         tone = Tone.BAD if marked else Tone.PLAIN
         margin = (LOOP if self.in_loop(row.indices[0]) else "") + (MARK if marked else "")
         cells = [Cell(text, tone) for text in (margin, row.numbers, moment(step.at_ms), spell(step.thread), row.text)]
-        if self.shows_count:
-            cells += [Cell(str(step.idle), tone), Cell(str(step.count), Tone.BAD if step.count != step.idle else tone)]
-        elif self.shows_heap:
-            same = isinstance(above, Row) and above.last.staged == step.staged and len(step.staged) > 1 and not marked
-            cells.append(Cell("(same)", Tone.QUIET) if same else Cell(staged_text(step, spell), tone))
-        return cells
+        same = isinstance(above, Row) and above.last.staged == step.staged and len(step.staged) > 1 and not marked
+        if self.shows_heap and same:
+            return [*cells, Cell("(same)", Tone.QUIET)]
+        return cells + [Cell(cell.text, tone) if marked else cell for cell in self.state_cells(step, spell).values()]
 
     def verdict(self) -> str | None:
         """What the marked step broke."""

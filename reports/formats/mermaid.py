@@ -48,7 +48,7 @@ def _step(told: TraceRows, row: Row, ids: Mapping[str, str]) -> str:
     step = row.last
     text = _label(f"{row.numbers}. {row.text}")
     if told.shows_count:
-        text += f"<br/>idle {step.idle}, count {step.count}"
+        text += f"<br/>{_label(told.count_text(step))}"
     own, batcher = ids[step.thread], step.batcher and ids.get(step.batcher)
     if batcher and step.action in (Action.SEND, Action.WAKE_BATCHER):
         return f"{own}->>{batcher}: {text}"

@@ -151,6 +151,6 @@ def _flow(told: TraceRows, case: Case) -> Iterator[Json]:
         text = f"{row.last.thread}: {row.text}" if isinstance(row, Row) else row.text
         marked = isinstance(row, Row) and told.marked in row.indices
         if told.shows_count and isinstance(row, Row):
-            text += f" (idle {row.last.idle}, count {row.last.count})"
+            text += f" ({told.count_text(row.last)})"
         location = _place(case) | {"message": _message(visible(text))}
         yield {"location": location, "importance": "essential" if marked else "important"}

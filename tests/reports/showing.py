@@ -11,6 +11,8 @@ from stallproof.spec.inputs.settings import Settings
 VIEWS = {view.__annotations__["report"]: view for view in (AuditView, CheckView, ReplayView, SimulateView, VerifyView)}
 
 
-def emit(report, report_format, file, save=None):
+def emit(report, report_format, file, save=None, verbose=False):
     view = VIEWS[type(report)](report) if type(report) in VIEWS else report
-    output.emit(view, Settings(report_format=report_format, output=file and str(file), save=save and str(save)))
+    output.emit(
+        view, Settings(report_format=report_format, output=file and str(file), save=save and str(save), verbose=verbose)
+    )

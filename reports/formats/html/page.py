@@ -12,7 +12,7 @@ from markupsafe import Markup
 from stallproof.reports.document import plots
 from stallproof.reports.document.blocks import DetailLimits, Outline
 from stallproof.reports.document.step_words import short_names, step_text
-from stallproof.reports.document.trace_rows import TraceRows, staged_text
+from stallproof.reports.document.trace_rows import NUMERIC_COLUMNS, TraceRows
 from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph, wait_text
 from stallproof.reports.document.words import (
@@ -101,12 +101,12 @@ def _environment() -> Environment:
         figure=figure,
         moment=moment,
         sentence=sentence,
-        staged_text=staged_text,
         step_text=step_text,
         wait_text=wait_text,
     )
     environment.globals.update(
         gantt=gantt,
+        numeric_columns=NUMERIC_COLUMNS,
         index_rows=index_rows,
         plots=plots,
         newline=Markup("\n"),

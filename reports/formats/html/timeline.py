@@ -52,7 +52,7 @@ class Bar:
 
 @dataclass(frozen=True)
 class CountPoint:
-    """The count and the idle instances at one column."""
+    """The idle instances at one column, and the count. Where the count is not at fault, the batches that wait."""
 
     x: int
     idle: int
@@ -72,6 +72,8 @@ class Timeline:
     levels: Sequence[CountPoint]
     left_out: int
     pitch: int  # the width of a column
+    legend: tuple[str, str]  # of the plot's two lines
+    shows_count: bool
 
     @property
     def width(self) -> int:
@@ -101,13 +103,16 @@ def timeline(told: TraceRows) -> Timeline:
         Column(i, trace[i], pitch * n + pitch // 2, middles[trace[i].thread], i == told.marked, told.in_loop(i))
         for n, i in enumerate(indices)
     ]
-    model = trace[told.marked or 0].model if trace else ""
-    config = models.get(model)
-    plotted = told.shows_count or (told.violation is None and config is not None and config.batching is not None)
-    levels = _levels(trace, columns, model, LANE * (len(lanes) + 1)) if plotted and columns else []
+    batching = (trace[index].model for index in indices if trace[index].batcher)
+    model = trace[told.marked].model if told.marked is not None else next(batching, "")
+    plotted = told.shows_idle and model and columns
+    levels = _levels(told, columns, model, LANE * (len(lanes) + 1)) if plotted else []
+    legend = ("should be" if told.overclaimed else "idle", "count") if told.shows_count else ("idle", "waiting")
     bars = list(_executions(told, columns, middles, pitch * len(columns)))
     waits = list(_stagings(columns, middles, pitch))
-    return Timeline(lanes, columns, bars, waits, model, levels, told.run.steps - len(columns), pitch)
+    return Timeline(
+        lanes, columns, bars, waits, model, levels, told.run.steps - len(columns), pitch, legend, told.shows_count
+    )
 
 
 def in_lane_order(threads: Iterable[str]) -> list[str]:
@@ -160,14 +165,16 @@ def _stagings(columns: Sequence[Column], middles: dict[str, int], pitch: int) ->
                 yield Bar(xs[0], middle, len(xs) * pitch)
 
 
-def _levels(trace: Sequence[TraceStep], columns: Sequence[Column], model: str, top: int) -> list[CountPoint]:
+def _levels(told: TraceRows, columns: Sequence[Column], model: str, top: int) -> list[CountPoint]:
     """A step of another model leaves this model's figures as they were."""
+    trace = told.run.trace
     latest = next(step for step in trace if step.model == model)
     wanted, values = {column.index for column in columns}, []
     for index, step in enumerate(trace[: columns[-1].index + 1]):
         latest = step if step.model == model else latest
         if index in wanted:
-            values.append((latest.idle, latest.count))
+            idle = latest.idle
+            values.append((idle, latest.count) if told.shows_count else (max(idle, 0), max(-idle, 0)))
     # The scale starts at the lowest value, or a loss of 1 in 12 would hardly show. Each value is printed.
     lowest = min(map(min, values))
     highest = max(lowest + 1, *map(max, values))

@@ -58,8 +58,9 @@ def report_lines(view: View, width: int, more_steps: Sequence[str] = (), verbose
 
 def outline_lines(told: Outline, width: int) -> list[Line]:
     lines: list[Line] = []
-    for block in [Section(told.title, told.blocks)] if told.title_in_text else told.blocks:
-        if isinstance(block, Section) and lines:
+    blocks = [Section(told.title, told.blocks)] if told.title_in_text else told.blocks
+    for above, block in zip([None, *blocks], blocks, strict=False):
+        if lines and (isinstance(block, Section) or isinstance(above, Section)):
             lines.append([])
         lines += _block(block, width)
     if links := dict(link for line in lines for text, _ in line for link in upstream_links(text) if link[1]):

@@ -27,7 +27,7 @@ def checked(*findings, **fields):
 @pytest.mark.parametrize("make", records.REPORTS)
 def test_a_report_opens_with_what_was_assumed_and_ends_with_what_to_do(shown, make):
     text = shown(make())
-    assert text.startswith("Assumed: ")
+    assert text.startswith("Verdicts" if make is records.verify_report else "Assumed: ")
     assert "\nNext: " in text.split("\n\n")[-1]
 
 
@@ -105,7 +105,7 @@ def test_verify_sets_released_beside_patched_with_the_strongest_verdict(shown):
 
 
 def test_verify_tells_one_counterexample_and_what_limits_its_verdicts(shown):
-    text = shown(replace(records.verify_report(), stopped="the budget ran out"))
+    text = shown(replace(records.verify_report(), stopped="the budget ran out"), verbose=True)
     assert "ranker/batcher" in text and "drawn/batcher" not in text
     for fact in ("seed 7", "2 instances", "steps are atomic", "no merge was reached", "Stopped early: the budget"):
         assert fact in " ".join(text.split())
@@ -114,7 +114,7 @@ def test_verify_tells_one_counterexample_and_what_limits_its_verdicts(shown):
 def test_many_results_name_each_search_once(shown):
     report = records.verify_report()
     passes = (replace(report.results[4], searches=("one bench", f"bench {n % 3}")) for n in range(20))
-    assert shown(replace(report, results=tuple(passes))).count("one bench") == 1
+    assert shown(replace(report, results=tuple(passes)), verbose=True).count("one bench") == 1
 
 
 def test_a_violation_outranks_a_proof(shown):

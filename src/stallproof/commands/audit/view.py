@@ -10,7 +10,9 @@ from stallproof.reports.document.blocks import (
     Block,
     Bullets,
     DetailLimits,
+    Listing,
     Outline,
+    PageIndex,
     Paragraph,
     Section,
     Tone,
@@ -28,10 +30,10 @@ from stallproof.reports.document.evidence import (
 )
 from stallproof.reports.document.fields import Json, counterexample_fields, lock_graph_fields
 from stallproof.reports.document.view import NamedCounterexample, View
-from stallproof.reports.document.words import counted, sentence
+from stallproof.reports.document.words import counted, sentence, titled
 from stallproof.spec.results.verdicts import AuditReport, Claim, Ruling, SourceLocks
 
-RULING_TONES = {Ruling.HOLDS: Tone.GOOD, Ruling.REFUTED: Tone.BAD, Ruling.UNDECIDED: Tone.WARN}
+RULING_TONES = {Ruling.REFUTED: Tone.BAD, Ruling.UNDECIDED: Tone.WARN, Ruling.HOLDS: Tone.GOOD}  # in the order shown
 
 
 @dataclass(frozen=True)
@@ -47,26 +49,33 @@ class AuditView(View):
     def outline(self, limits: DetailLimits) -> Outline:
         report = self.report
         said = "the reference scheduler stands for Triton's. Each verdict comes from an engine that has just run."
-        blocks: list[Block] = [Paragraph(said, "Assumed")]
-        numbers = {
-            text: number
-            for number, text in enumerate(
-                dict.fromkeys(t for claim in report.claims for t in claim.evidence.assumptions), 1
-            )
-        }
-        blocks += (_claim(claim, limits, numbers) for claim in report.claims)
+        claims = sorted(report.claims, key=lambda claim: list(RULING_TONES).index(claim.evidence.ruling))
+        assumptions = dict.fromkeys(text for claim in claims for text in claim.evidence.assumptions)
+        numbers = {text: number for number, text in enumerate(assumptions, 1)}
+        blocks: list[Block] = [Paragraph(said, "Assumed"), PageIndex(("verdict", "source", "claim"))]
+        blocks += (_claim(claim, limits, numbers) for claim in claims)
         if numbers and not limits.extras:
             blocks.append(Section("Assumptions", [Paragraph(text, f"A{number}") for text, number in numbers.items()]))
         if graph := report.lock_graph:
             edges = [edge_list(graph)] if limits.extras else []
-            blocks.append(Section("Lock order of the reference scheduler", [*lock_blocks(graph), *edges]))
+            blocks.append(
+                Section("Lock order of the reference scheduler", [*lock_blocks(graph), *edges], anchor="lock-order")
+            )
         if report.source:
             blocks.append(
-                Section("Lock order of the source", list(_source(report.source, limits)), place=report.source.directory)
+                Section(
+                    "Lock order of the source",
+                    list(_source(report.source, limits)),
+                    place=report.source.directory,
+                    anchor="source",
+                )
             )
         tone = EXIT_TONES[report.exit_code]
         return Outline(
-            "stallproof audit", blocks, Paragraph(tally(report), tone=tone), list(_next_steps(report, limits))
+            titled(self.command, "the claims made about Triton's scheduler"),
+            blocks,
+            Paragraph(tally(report), tone=tone),
+            list(_next_steps(report, limits)),
         )
 
     def fields(self) -> Json:
@@ -103,14 +112,19 @@ def _claim(claim: Claim, limits: DetailLimits, numbers: dict[str, int]) -> Secti
     summary = sentence(evidence.summary)
     if evidence.assumptions and not limits.extras:
         summary += f" Assumes {', '.join(f'A{numbers[text]}' for text in evidence.assumptions)}."
-    blocks = [*prose(sentence(claim.claim), "Claim"), *prose(summary, "Evidence")]
+    blocks = [*prose(f"{sentence(claim.claim)} ({claim.source})", "Claim"), *prose(summary, "Evidence")]
     if limits.extras and evidence.assumptions:
-        blocks += [Paragraph("", "Assumes"), Bullets(evidence.assumptions)]
+        blocks += [
+            Section(counted(len(evidence.assumptions), "assumption"), [Bullets(evidence.assumptions)], folded=True)
+        ]
     if limits.extras and evidence.counterexample:
         blocks.append(
             Section("The run that shows it", list(counterexample_blocks(evidence.counterexample)), folded=True)
         )
-    return Section(f"{evidence.ruling}[{claim.id}] ({claim.source})", blocks, RULING_TONES[evidence.ruling])
+    listing = Listing(evidence.ruling, claim.source, [claim.id])
+    return Section(
+        f"{evidence.ruling}[{claim.id}]", blocks, RULING_TONES[evidence.ruling], anchor=claim.id, listing=listing
+    )
 
 
 def _source(source: SourceLocks, limits: DetailLimits) -> Iterator[Block]:

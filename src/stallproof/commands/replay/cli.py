@@ -56,7 +56,7 @@ def replay(file: Path, record: Path | None, flags: Settings, **options: Any) -> 
     Exits 0 if the two agree, 1 if they do not, and 3 if the run decides nothing, as when a race is not hit.
     """
     report = run_replay(file, patches=flags.patches, **options)
-    emit(ReplayView(report), flags)
+    emit(ReplayView(report, str(file)), flags)
     if record is not None:
         write_atomically(record, json.dumps(report.recording.to_json(), indent=2) + "\n")
     sys.exit(report.exit_code)

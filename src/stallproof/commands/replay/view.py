@@ -2,7 +2,8 @@
 
 from dataclasses import asdict, dataclass
 
-from stallproof.commands.simulate.view import left_out, opening, outcome_tally, violation_sections
+from stallproof.commands.simulate.request_blocks import left_out, outcome_tally
+from stallproof.commands.simulate.view import opening, violation_sections
 from stallproof.reports.document.blocks import (
     Cell,
     DetailLimits,
@@ -15,7 +16,7 @@ from stallproof.reports.document.blocks import (
 from stallproof.reports.document.cases import Case, Standing, Suite
 from stallproof.reports.document.fields import Json, observed_fields
 from stallproof.reports.document.view import View
-from stallproof.reports.document.words import counted, listed, sentence, visible
+from stallproof.reports.document.words import counted, listed, sentence, titled, visible
 from stallproof.spec.inputs.scenario import Observation
 from stallproof.spec.results.replay import ReplayReport
 
@@ -23,6 +24,7 @@ from stallproof.spec.results.replay import ReplayReport
 @dataclass(frozen=True)
 class ReplayView(View):
     report: ReplayReport
+    file: str = ""  # for the title
 
     command = "replay"
 
@@ -56,7 +58,7 @@ class ReplayView(View):
             None: (Tone.WARN, "This decides nothing. Run it again, with a larger --budget."),
         }[report.agrees]
         return Outline(
-            "stallproof replay",
+            titled(self.command, self.file),
             blocks,
             Paragraph(sentence(report.conclusion[:1].upper() + report.conclusion[1:]), tone=tone),
             [report.next_step or step],
@@ -91,7 +93,7 @@ def _side_by_side(report: ReplayReport, limits: DetailLimits) -> Section:
             [Cell(text, Tone.BAD if differs else Tone.PLAIN) for text in (*texts, "differs" if differs else "")]
         )
     compared = table(("request", "model", "real Triton", "simulated", ""), rows)
-    return Section(outcome_tally(report.observed), [compared, *left_out(len(requests) - len(rows))])
+    return Section(outcome_tally(report.observed), [compared, *left_out(len(requests) - len(rows))], anchor="requests")
 
 
 def _observation(seen: Observation | None) -> str:

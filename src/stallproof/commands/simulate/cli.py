@@ -26,4 +26,4 @@ def simulate(file: Path, query: str | None, scrape_interval: float, flags: Setti
         from stallproof.checks.queries.trials.readings import with_readings
 
         run = with_readings(run, query, scrape_interval)
-    finish(SimulateView(run), flags)
+    finish(SimulateView(run, str(file)), flags)

@@ -1,18 +1,15 @@
 """What `simulate` says."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
 from math import ceil
 
+from stallproof.commands.simulate.request_blocks import left_out, outcome_tally, request_sections
 from stallproof.reports.document.blocks import (
     Block,
-    Cell,
     Code,
     Curve,
     DetailLimits,
-    Figure,
     LinePlot,
     Outline,
     Paragraph,
@@ -26,22 +23,17 @@ from stallproof.reports.document.fields import Json, observed_fields, sample_val
 from stallproof.reports.document.plots import is_number
 from stallproof.reports.document.trace_rows import HANG
 from stallproof.reports.document.view import View
-from stallproof.reports.document.words import counted, figure, listed, moment, sentence, visible
-from stallproof.spec.inputs.scenario import Observation, Outcome, Scenario
+from stallproof.reports.document.words import figure, listed, moment, sentence, titled, visible
+from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.results.run import Reading, Run, Violation
 
 SAME_SCALE = 30  # values within this factor of each other are taken to share a unit
-OUTCOME_TONES = {
-    Outcome.OK: Tone.PLAIN,
-    Outcome.TIMEOUT: Tone.WARN,
-    Outcome.QUEUE_FULL: Tone.WARN,
-    Outcome.PENDING: Tone.BAD,
-}
 
 
 @dataclass(frozen=True)
 class SimulateView(View):
     report: Run
+    file: str = ""  # for the title
 
     command = "simulate"
 
@@ -54,9 +46,9 @@ class SimulateView(View):
         blocks = [*opening(run.scenario), *violation_sections(run)]
         if run.query is not None:
             blocks.append(_readings(run, limits))
-        blocks.append(_requests(run, limits))
+        blocks += request_sections(run, limits)
         if limits.extras and run.trace and not run.violations:
-            blocks.append(Section("Steps", [Trace(run)]))
+            blocks.append(Section("Steps", [Trace(run)], anchor="steps"))
         violated = list(dict.fromkeys(violation.property for violation in _hang_first(run)))
         if violated:
             result = Paragraph(f"This run violates {listed(violated)}.", tone=Tone.BAD)
@@ -65,7 +57,7 @@ class SimulateView(View):
         else:
             result = Paragraph("No property is violated in this run.", tone=Tone.GOOD)
             steps = ["`stallproof replay FILE` runs the same file on a real Triton."]
-        return Outline("stallproof simulate", blocks, result, steps)
+        return Outline(titled(self.command, self.file), blocks, result, steps)
 
     def fields(self) -> Json:
         run = self.report
@@ -111,37 +103,11 @@ def violation_sections(run: Run) -> Iterator[Block]:
     for position, violation in enumerate(_hang_first(run)):
         said = Paragraph(f"At {moment(violation.at_ms)} ms: {violation.message}")
         yield Section(
-            f"violated[{violation.property}]", [said if position else Trace(run, violation.property)], Tone.BAD
+            f"violated[{violation.property}]",
+            [said if position else Trace(run, violation.property)],
+            Tone.BAD,
+            anchor=violation.property,
         )
-
-
-def outcome_tally(observed: Mapping[str, Observation]) -> str:
-    outcomes = Counter(seen.outcome for seen in observed.values())
-    parts = ", ".join(f"{outcomes[outcome]:,} {outcome}" for outcome in Outcome if outcomes[outcome])
-    return counted(len(observed), "request") + (f": {parts}" if parts else "")
-
-
-def _requests(run: Run, limits: DetailLimits) -> Section:
-    requests = sorted(run.scenario.requests, key=lambda request: request.at_ms)
-    if len(requests) > limits.rows:
-        most = limits.rows if limits.extras else limits.rows // 3
-        failed = (request for request in requests if run.observed[request.id].outcome is not Outcome.OK)
-        chosen = {request.id: request for request in (*islice(failed, most), *requests[:most])}
-        requests = sorted(islice(chosen.values(), most), key=lambda request: request.at_ms)
-    rows: list[list[Cell | str]] = []
-    for request in requests:
-        seen = run.observed[request.id]
-        outcome = Cell(seen.outcome, OUTCOME_TONES[seen.outcome])
-        timing = (moment(seen.start_ms), moment(seen.end_ms), figure(seen.batch_size))
-        rows.append([request.id, request.model, figure(request.at_ms), outcome, *timing])
-    headers = ("request", "model", "sent ms", "outcome", "start ms", "end ms", "batch size")
-    blocks: list[Block] = [Figure(run), table(headers, rows, (2, 4, 5, 6))]
-    return Section(outcome_tally(run.observed), [*blocks, *left_out(len(run.observed) - len(rows))])
-
-
-def left_out(count: int) -> Iterator[Block]:
-    if count > 0:
-        yield Paragraph(f"{count:,} more are left out; --format json has all.", tone=Tone.QUIET)
 
 
 def _readings(run: Run, limits: DetailLimits) -> Section:
@@ -157,7 +123,9 @@ def _readings(run: Run, limits: DetailLimits) -> Section:
     ]
     headers = ("at s", "query reads", "true wait (us)", "pending")
     blocks: list[Block] = [Code(run.query or ""), *_reading_plots(run.readings), table(headers, rows, range(4))]
-    return Section("What the query would have read", [*blocks, *left_out(len(run.readings) - len(rows))])
+    return Section(
+        "What the query would have read", [*blocks, *left_out(len(run.readings) - len(rows))], anchor="query"
+    )
 
 
 def _reading_plots(readings: Sequence[Reading]) -> Iterator[Block]:
