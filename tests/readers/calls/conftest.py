@@ -4,6 +4,7 @@ import pytest
 
 from stallproof.readers.calls.model import read_model_code
 from stallproof.readers.calls.sources import SourceFiles
+from stallproof.readers.calls.subject import PythonModel
 
 HEADER = """\
 import asyncio, functools, importlib, json, os, queue, sys, threading, time
@@ -24,13 +25,13 @@ def call(name):
 def read_files(tmp_path):
     """Reads the model `m` from files given by their paths below its version folder."""
 
-    def read(files, parameters=None, decoupled=None):
+    def read(files, **config):
         version = tmp_path / "m" / "1"
         version.mkdir(parents=True, exist_ok=True)
         for name, source in files.items():
             (version / name).parent.mkdir(parents=True, exist_ok=True)
             (version / name).write_bytes(source if isinstance(source, bytes) else dedent(source).encode())
-        return read_model_code(version / "model.py", version.parent, "m", parameters or {}, decoupled, SourceFiles())
+        return read_model_code(PythonModel("m", version.parent, version / "model.py", **config), SourceFiles())
 
     return read
 

@@ -7,6 +7,7 @@ import pytest
 
 from stallproof.readers.calls.model import read_model_code
 from stallproof.readers.calls.sources import SourceFiles
+from stallproof.readers.calls.subject import PythonModel
 from tests.support import DATA, cli_json
 
 SEND = 'import triton_python_backend_utils as pb\ndef send():\n    pb.InferenceRequest(model_name="{}").exec()\n'
@@ -174,7 +175,5 @@ def test_links_in_a_ring_and_a_pipe(read_files, tmp_path):
 
 
 def test_a_missing_file_is_a_problem(tmp_path):
-    assert (
-        "no such file"
-        in read_model_code(tmp_path / "1" / "model.py", tmp_path, "m", {}, None, SourceFiles()).problems[0]
-    )
+    code = read_model_code(PythonModel("m", tmp_path, tmp_path / "1" / "model.py"), SourceFiles())
+    assert "no such file" in code.problems[0]

@@ -36,7 +36,7 @@ IN_EXECUTE = [
      {*"abc"}),
     ('names = ["a"]\nif given:\n    names.append("b")\nfor name in names:\n    call(name)', {"a", "b"}),
     ('names = ["a"]\nnames += ["b"]\nnames.remove("a")\nfor name in names:\n    call(name)', {"b"}),
-    ('groups = {}\nfor r in requests:\n    groups.setdefault("a" if r else "b", []).append(r)\n'
+    ('groups = {}\nfor r in requests:\n    groups.setdefault("a" if r.flags() else "b", []).append(r)\n'
      "for name, group in groups.items():\n    call(name)", {"a", "b"}),
     ('pb_utils.InferenceRequest(**{"model_name": "a", "inputs": []}).exec()', {"a"}),
     ('options = dict(inputs=[])\noptions["model_name"] = "a"\npb_utils.InferenceRequest(**options).exec()', {"a"}),

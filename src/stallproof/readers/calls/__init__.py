@@ -6,6 +6,7 @@ unknown. A *value* is a tuple of atoms, all that the expression may be (`values`
 both branches run from the same state, and each variable then holds what either left in it (`machine`, `heap`). So the
 reader may see a call that no real run makes. It misses one only in code that it cannot follow, and then it says so.
 
-`interpreter` drives a model as Triton does. `statements`, `expressions`, `objects` and `imports` cover the language,
-`library` what the user's source does not define, and `summary` turns what was seen into a `ModelCode`.
+`model` is the way in. `lifecycle` drives a model as Triton does. `statements`, `expressions`, `objects` and `imports`
+cover the language, `triton_api` Triton's module, and `library` whatever else the user's source does not define.
+`summary` turns what was seen into calls, and `answer_faults` into requests that get no answer.
 """

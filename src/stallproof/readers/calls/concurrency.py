@@ -31,6 +31,11 @@ POOLS = ("ThreadPoolExecutor", "ThreadPool", "dummy.Pool", "asyncio.TaskGroup")
 _TARGET, _STARTED = "<target>", "<started>"
 
 
+def await_result(m: Machine, value: Value) -> Value:
+    """Unlike a mere wait, it raises what the task raised."""
+    return m.result_of(value[0]) if len(value) == 1 and isinstance(value[0], PythonTask) else wait_for(m, value)
+
+
 def wait_for(m: Machine, value: Value, surely: bool = True) -> Value:
     results = []
     for atom in value:
@@ -65,7 +70,8 @@ def _bound(m: Machine, target: Value, positional: Value, named: Value) -> Value:
 def _gather(m: Machine, arguments: Arguments) -> Value:
     def wait_for_all() -> Value:
         waited = (*arguments.positional, *([arguments.rest] if arguments.rest else []))
-        return m.heap.listing(Items(tuple(wait_for(m, value) for value in waited), not arguments.rest))
+        wait = wait_for if "return_exceptions" in arguments.named else await_result
+        return m.heap.listing(Items(tuple(wait(m, value) for value in waited), not arguments.rest))
 
     return (m.spawn(wait_for_all),)
 
@@ -103,7 +109,7 @@ def _schedule(m: Machine, arguments: Arguments) -> Value:
 
 
 def _run(m: Machine, arguments: Arguments) -> Value:
-    return wait_for(m, arguments.get(0, "main"))
+    return await_result(m, arguments.get(0, "main"))
 
 
 FUNCTIONS: dict[str, Callable[[Machine, Arguments], Value]] = {
@@ -135,7 +141,8 @@ LOOP_METHODS: dict[str, Callable[[Machine, Arguments], Value]] = {
 
 def task_method(m: Machine, task: PythonTask, name: str, arguments: Arguments) -> Value:
     if name in ("result", "exception", "get", "wait"):
-        return m.wait(task, _is_unlimited(arguments.get(0, "timeout")))
+        wait = m.result_of if name in ("result", "get") else m.wait
+        return wait(task, _is_unlimited(arguments.get(0, "timeout")))
     if name in ("__next__", "__anext__", "send", "__enter__", "__aenter__"):
         return any_item(iterate(m, (task,)))
     if name == "add_done_callback":

@@ -7,17 +7,18 @@ from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.tasks import PythonTask
 from stallproof.readers.calls.values import (
     ABSENT,
-    AN_INCOMING_REQUEST,
     CONTENT,
     EMPTY,
     MAX_POSSIBILITIES,
     NONE,
+    SECOND_REQUEST,
     UNKNOWN,
     Arguments,
     Atom,
     Class,
     Const,
     Dictionary,
+    IncomingRequest,
     Items,
     Listing,
     Object,
@@ -37,6 +38,8 @@ OTHER_KEYS = "<keys>"  # a dictionary's keys that are no constants, such as futu
 
 def iterate(m: Machine, value: Value) -> Items:
     found = [_iterate(m, atom) for atom in value if atom != Const(None)]
+    if m.batch_of_two:
+        m.answers.batch_is_listed |= any(SECOND_REQUEST in item for items in found for item in items.values)
     if len(found) == 1:
         return found[0]
     return Items(tuple(dict.fromkeys(item for items in found for item in items.values)), exact=False)
@@ -49,7 +52,7 @@ def _iterate(m: Machine, atom: Atom) -> Items:
     if isinstance(atom, Dictionary):
         return _view(m, atom, "keys")
     if isinstance(atom, PythonTask):
-        return iterate(m, m.wait(atom))
+        return iterate(m, m.result_of(atom))
     if isinstance(atom, Class) and atom.library_base.startswith("enum."):
         return Items(tuple(v for v in atom.cells.values() if isinstance(only(v), str)))
     if isinstance(atom, Object) and atom.fields:
@@ -67,7 +70,7 @@ def looping(m: Machine, items: Items) -> Iterator[None]:
     """Keeps track of whether the code is at work on one incoming request or on the whole batch."""
     atoms = join(items.values)
     paired = [part for atom in atoms if isinstance(atom, Listing) for part in join(items_of(atom).values)]
-    over_requests = any(atom is AN_INCOMING_REQUEST for atom in (*atoms, *paired))
+    over_requests = any(isinstance(atom, IncomingRequest) for atom in (*atoms, *paired))
     m.past_requests &= not over_requests
     yield
     m.past_requests |= over_requests

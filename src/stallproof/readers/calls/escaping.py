@@ -20,9 +20,13 @@ from stallproof.readers.calls.values import (
     only,
 )
 
+MAX_DEPTH = 3
 
-def escape(m: Machine, value: Value, depth: int = 3) -> None:
+
+def escape(m: Machine, value: Value, depth: int = MAX_DEPTH) -> None:
     """Gives a value to code that is not followed, which may call, send or wait for it at any time."""
+    if depth == MAX_DEPTH:
+        m.answers.lose_track(value)
     for atom in value:
         m.spend()
         if isinstance(atom, PythonTask):

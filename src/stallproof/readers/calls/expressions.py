@@ -5,13 +5,15 @@ import builtins
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from stallproof.readers.calls import concurrency, containers, imports, library, objects, text
+from stallproof.readers.calls import concurrency, containers, imports, library, objects, search_path, text
 from stallproof.readers.calls.containers import any_item, iterate
 from stallproof.readers.calls.escaping import escape
 from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.values import (
     CONTENT,
+    FIRST_REQUEST,
     NONE,
+    SECOND_REQUEST,
     UNKNOWN,
     Arguments,
     Atom,
@@ -37,6 +39,8 @@ from stallproof.readers.calls.values import (
     without_defaults,
 )
 
+_MAX_REPEATS = 8  # `[item] * n` keeps its exact length up to here
+
 
 def evaluate(m: Machine, node: ast.expr) -> Value:
     m.spend()
@@ -46,7 +50,10 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
         case ast.Constant():
             return const(node.value)
         case ast.Attribute():
-            return m.attribute(m.evaluate(node.value), node.attr)
+            owner = m.evaluate(node.value)
+            if m.rehearsal and owner == NONE:  # such as a tensor that a failed call did not give
+                m.throw()
+            return m.attribute(owner, node.attr)
         case ast.Call():
             target, arguments = m.evaluate(node.func), _arguments(m, node)
             m.line = node.lineno
@@ -86,7 +93,7 @@ def evaluate(m: Machine, node: ast.expr) -> Value:
             assign(m, node.target, value := m.evaluate(node.value))
             return value
         case ast.Await():
-            return concurrency.wait_for(m, m.evaluate(node.value))
+            return concurrency.await_result(m, m.evaluate(node.value))
         case ast.Yield():
             m.frame.yields.append(m.evaluate(node.value) if node.value else NONE)
             m.risky_calls += 1
@@ -115,7 +122,15 @@ def assign(m: Machine, target: ast.expr, value: Value) -> None:
         key = target.attr if isinstance(target, ast.Attribute) else m.evaluate(target.slice)
 
         def store(owner: Atom) -> Value:
-            if isinstance(key, str) and isinstance(owner, Object | Class | Scope):
+            if (
+                owner == search_path.SYS_PATH
+                and isinstance(target, ast.Subscript)
+                and not isinstance(target.slice, ast.Slice)
+            ):
+                search_path.add_folders(m, value, in_front=True)
+            elif owner == search_path.SYS_PATH or (owner, key) == (search_path.SYS, "path"):
+                search_path.add_all(m, value, in_front=True)
+            elif isinstance(key, str) and isinstance(owner, Object | Class | Scope):
                 m.heap.store(owner, key, value)
             elif not isinstance(key, str) and isinstance(owner, Dictionary | Listing):
                 containers.set_item(m, owner, key, value)
@@ -132,7 +147,10 @@ def operate(m: Machine, operator: ast.AST, left: Value, right: Value) -> Value:
     if isinstance(operator, ast.Add | ast.BitOr) and any(isinstance(atom, Listing) for atom in left + right):
         return m.heap.listing(containers.concatenated(iterate(m, left), iterate(m, right)))
     if isinstance(operator, ast.Mult | ast.Sub) and any(isinstance(atom, Listing) for atom in left):
-        return m.heap.listing(Items(iterate(m, left).values, exact=False))
+        items, times = iterate(m, left), only(right)
+        if items.exact and isinstance(operator, ast.Mult) and isinstance(times, int) and times <= _MAX_REPEATS:
+            return m.heap.listing(containers.concatenated(Items(items.values * max(times, 0)), Items(())))
+        return m.heap.listing(Items(items.values, exact=False))
     if function := text.OPERATORS.get(type(operator)):
         return text.compute(m, function, Arguments((left, right)), isinstance(operator, ast.Add | ast.Mod))
     return derived(left, right)
@@ -145,6 +163,8 @@ def compare(m: Machine, operator: ast.cmpop, left: Value, right: Value) -> Value
         if all(isinstance(atom, Const) for atom in right):
             return text.compute(m, lambda part, whole: part in whole, Arguments((left, right)))
         return join(containers.contains(m, atom, left) for atom in right)
+    if isinstance(operator, ast.Is | ast.Eq | ast.NotEq) and {left, right} <= {(FIRST_REQUEST,), (SECOND_REQUEST,)}:
+        return const((left == right) != isinstance(operator, ast.NotEq))
     if isinstance(operator, ast.Is):
         if right == NONE and not any(isinstance(atom, UnknownValue | LibraryName | Method) for atom in left):
             return join(const(atom == Const(None)) for atom in left)

@@ -4,20 +4,28 @@ import ast
 import builtins
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
+from stallproof.readers.calls.budget import read_stretch
 from stallproof.readers.calls.machine import Frame, Machine
 from stallproof.readers.calls.sources import find_module
 from stallproof.readers.calls.values import LibraryName, Scope, Value, const, present
 from stallproof.spec.errors import InputError
 
 STAR_IMPORTS = "<star imports>"
+STEPS_TO_PARSE_A_LINE = 2
 
 
 def load_module(m: Machine, file: Path) -> Value:
     file = Path(os.path.normpath(file))
     if loaded := present(m.modules.cells.get(file, ())):
         return loaded
+    loaded_now = None if file in m.abandoned else read_stretch(m, file, file, (), partial(_run_module, m, file))
+    return loaded_now or (LibraryName(file.parent.name if file.name == "__init__.py" else file.stem),)
+
+
+def _run_module(m: Machine, file: Path) -> Value:
     scope = m.heap.new(Scope(file, cells={"__name__": const(file.stem), "__file__": const(str(file))}))
     m.heap.store(m.modules, file, (scope,))
     if file.name == "__init__.py" and not os.path.lexists(file):
@@ -28,10 +36,13 @@ def load_module(m: Machine, file: Path) -> Value:
         m.problems.append((file, str(error)))
         return (scope,)
     m.parsed.append(file)
-    outer = m.frame, m.line
+    m.spend((body[-1].end_lineno or 0) * STEPS_TO_PARSE_A_LINE if body else 0)
+    outer, refusals = (m.frame, m.line), len(m.refused)
     m.frame = Frame(scope, m.exit())
-    m.contain(lambda: m.run(body))
+    ended = m.contain(lambda: m.run(body))
     m.frame, m.line = outer
+    if ended is None and len(m.refused) > refusals:
+        m.throw(by_triton=m.raised_by_triton)
     return (scope,)
 
 

@@ -1,9 +1,8 @@
-"""The functions of Python and of Triton through which a name or a request can pass."""
+"""The functions of Python through which a name or a request can pass."""
 
 import ast
 from collections.abc import Callable
 from functools import reduce
-from pathlib import Path, PurePath
 
 from stallproof.readers.calls import concurrency, containers, imports, text
 from stallproof.readers.calls.containers import any_item, iterate, pair
@@ -17,7 +16,6 @@ from stallproof.readers.calls.values import (
     Arguments,
     Atom,
     Bound,
-    BuiltRequest,
     Class,
     Const,
     Dictionary,
@@ -28,7 +26,6 @@ from stallproof.readers.calls.values import (
     Object,
     Scope,
     Super,
-    UnknownValue,
     Value,
     const,
     derived,
@@ -38,22 +35,8 @@ from stallproof.readers.calls.values import (
     truth,
 )
 
-UTILS = "triton_python_backend_utils"
 SET_ATTRIBUTES = "__dict__.update"
 _MAX_RANGE = 32
-
-
-def _request(m: Machine, arguments: Arguments) -> Value:
-    m.built.add((m.frame.scope.file, m.line))
-    callee = arguments.get(4, "model_name", UNKNOWN)
-    inputs = any_item(iterate(m, arguments.get(2, "inputs", UNKNOWN)))
-    stacked = m.past_requests or any(isinstance(atom, UnknownValue) and atom.stacked for atom in inputs)
-    return (BuiltRequest(callee, arguments.get(5, "model_version"), m.frame.scope.file, m.line, stacked),)
-
-
-def _input_tensor(_: Machine, arguments: Arguments) -> Value:
-    name = only(arguments.get(1, "name"))
-    return (UnknownValue(f"the request's input {name}" if isinstance(name, str) else "the request"),)
 
 
 def _as_listing(m: Machine, arguments: Arguments) -> Value:
@@ -240,14 +223,7 @@ def _named_tuple(m: Machine, arguments: Arguments) -> Value:
     except SyntaxError:
         return UNKNOWN
     assert isinstance(node, ast.ClassDef)
-    return (m.heap.new(Class(node)),)
-
-
-def _extend_search_path(m: Machine, arguments: Arguments) -> Value:
-    folder = only(arguments.positional[-1]) if arguments.positional else None
-    if isinstance(folder, str | PurePath) and Path(folder).is_absolute():
-        m.search_path.insert(0 if len(arguments.positional) > 1 else len(m.search_path), Path(folder))
-    return NONE
+    return (m.heap.new(Class(node, m.frame.scope.file)),)
 
 
 def _import_module(m: Machine, arguments: Arguments) -> Value:
@@ -261,12 +237,6 @@ def _import_module(m: Machine, arguments: Arguments) -> Value:
 
 
 FUNCTIONS: dict[str, Callable[[Machine, Arguments], Value]] = {
-    **dict.fromkeys((f"{UTILS}.InferenceRequest", "c_python_backend_utils.InferenceRequest"), _request),
-    f"{UTILS}.get_input_tensor_by_name": _input_tensor,
-    f"{UTILS}.get_model_dir": lambda m, _: const(str(m.entry.parent)),
-    f"{UTILS}.using_decoupled_model_transaction_policy": lambda m, _: (
-        UNKNOWN if m.decoupled is None else const(m.decoupled)
-    ),
     **dict.fromkeys(("list", "tuple", "set", "frozenset", "iter", "collections.deque"), _as_listing),
     **dict.fromkeys(("sorted", "reversed", "itertools.cycle", "random.sample", "random.choices"), _reordered),
     **dict.fromkeys(("next", "anext"), _next),
@@ -274,7 +244,6 @@ FUNCTIONS: dict[str, Callable[[Machine, Arguments], Value]] = {
     **dict.fromkeys(("any", "all", "sum"), _consume),
     **dict.fromkeys(("dict", "collections.OrderedDict", "types.MappingProxyType"), _dictionary),
     **dict.fromkeys(("copy.copy", "copy.deepcopy"), _copy),
-    **dict.fromkeys(("sys.path.append", "sys.path.insert"), _extend_search_path),
     SET_ATTRIBUTES: _set_attributes,
     "collections.defaultdict": _default_dictionary,
     "collections.namedtuple": _named_tuple,

@@ -1,10 +1,10 @@
 """Calls to what the user's source does not define. An unknown library may do anything with its arguments."""
 
-from stallproof.readers.calls import concurrency, containers, text
+from stallproof.readers.calls import concurrency, containers, search_path, text, triton_api
 from stallproof.readers.calls.escaping import escape
-from stallproof.readers.calls.known_functions import FUNCTIONS, UTILS
+from stallproof.readers.calls.known_functions import FUNCTIONS
 from stallproof.readers.calls.machine import Machine
-from stallproof.readers.calls.tasks import PythonTask, Sending
+from stallproof.readers.calls.tasks import PythonTask
 from stallproof.readers.calls.values import (
     UNKNOWN,
     Arguments,
@@ -24,9 +24,10 @@ from stallproof.readers.calls.values import (
     join,
 )
 
-AUTO_CONFIG = f"{UTILS}.ModelConfig"
-AUTO_SETTERS = ("set_max_batch_size", "set_dynamic_batching")
+AUTO_CONFIG = f"{triton_api.UTILS}.ModelConfig"
+AUTO_SETTERS = ("set_max_batch_size", "set_dynamic_batching", "set_model_transaction_policy")
 
+_KNOWN = FUNCTIONS | concurrency.FUNCTIONS | search_path.FUNCTIONS | triton_api.FUNCTIONS
 _STACKING = {"concatenate", "concat", "cat", "stack", "vstack", "pad_sequence", "tile", "repeat"}
 _DYNAMIC = {"globals", "eval", "exec", "unittest.main", "runpy.run_path", "importlib.util.spec_from_file_location"}
 _ONLY_LOOKING = {
@@ -36,7 +37,7 @@ _ONLY_LOOKING = {
 
 
 def call_function(m: Machine, name: str, arguments: Arguments) -> Value:
-    if handler := FUNCTIONS.get(name) or concurrency.FUNCTIONS.get(name):
+    if handler := _KNOWN.get(name):
         return handler(m, arguments)
     if name.endswith("json.loads") and all(isinstance(atom, Dictionary) for atom in arguments.get(0, "s", UNKNOWN)):
         return arguments.get(0, "s")  # the config is handed over already parsed
@@ -52,7 +53,7 @@ def call_function(m: Machine, name: str, arguments: Arguments) -> Value:
         m.dynamic = name
     from_arguments, last = derived(*arguments.values), name.rpartition(".")[2]
     grown = any(isinstance(atom, Listing) and not items_of(atom).exact for atom in arguments.get(0))
-    _hand_over(m, last, arguments)
+    _hand_over(m, arguments, only_looks=last in _ONLY_LOOKING or name.startswith(triton_api.UTILS))
     if last in _STACKING or (grown and last in ("array", "asarray", "tensor")):
         return (UnknownValue(name, stacked=True),)
     is_own = from_arguments == UNKNOWN or name.startswith(("os.", "open"))
@@ -69,37 +70,29 @@ def call_method(m: Machine, receiver: Atom, name: str, arguments: Arguments) -> 
     if isinstance(receiver, PythonTask):
         return concurrency.task_method(m, receiver, name, arguments)
     if isinstance(receiver, BuiltRequest):
-        return _send(m, receiver, name) if name in ("exec", "async_exec") else UNKNOWN
+        return triton_api.request_method(m, receiver, name, arguments)
     if isinstance(receiver, Object):
         if receiver.library_base in concurrency.THREADS:
             return concurrency.thread_method(m, receiver, name, arguments)
         if receiver.library_base.endswith(concurrency.POOLS):
             return concurrency.pool_method(m, receiver, name, arguments)
         if receiver.library_base == AUTO_CONFIG and name in AUTO_SETTERS:
-            m.heap.store(receiver, f"<{name}>", arguments.get(0, "max_batch_size", const(True)))
+            m.heap.store(receiver, f"<{name}>", join(arguments.values) or const(True))
         if receiver.cls and name in ("to", "cuda", "eval", "half"):
             return (receiver,)
     if name in concurrency.LOOP_METHODS:
         return concurrency.LOOP_METHODS[name](m, arguments)
     if (name == "async_exec" or (name == "exec" and not arguments.positional)) and not m.lost_request:
-        return _send(m, BuiltRequest(derived((receiver,)), (), m.frame.scope.file, m.line), name)
+        unseen = BuiltRequest(derived((receiver,)), (), m.frame.scope.file, m.line)
+        return triton_api.request_method(m, unseen, name, arguments)
+    if (answered := triton_api.answering_method(m, receiver, name, arguments)) is not None:
+        return answered
     m.task.waits_blindly |= concurrency.is_blind_wait(receiver, name, arguments)
-    _hand_over(m, name, arguments)
+    _hand_over(m, arguments, only_looks=name in _ONLY_LOOKING)
     return derived((receiver,), *arguments.values)
 
 
-def _send(m: Machine, request: BuiltRequest, method: str) -> Value:
-    def send() -> Value:
-        m.clock += 1
-        m.events += 1
-        m.risky_calls += 1
-        m.sendings.append(Sending(request, m.task, method == "exec"))
-        return (UnknownValue("another model's response"),)
-
-    return send() if method == "exec" else (m.spawn(send),)
-
-
-def _hand_over(m: Machine, name: str, arguments: Arguments) -> None:
+def _hand_over(m: Machine, arguments: Arguments, only_looks: bool) -> None:
     m.risky_calls += 1
-    if name not in _ONLY_LOOKING:
+    if not only_looks:
         escape(m, join(arguments.values))

@@ -11,15 +11,19 @@ as a counter, is *widened*: it becomes unknown.
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from stallproof.readers.calls.answers import AnswerLog
 from stallproof.readers.calls.heap import Cell, Changes, Heap
+from stallproof.readers.calls.reach import Reach
 from stallproof.readers.calls.sources import SourceFiles
+from stallproof.readers.calls.subject import PythonModel
 from stallproof.readers.calls.tasks import PythonTask, Sending
 from stallproof.readers.calls.values import (
     EMPTY,
@@ -39,6 +43,8 @@ from stallproof.readers.calls.values import (
     outline,
     without_defaults,
 )
+from stallproof.readers.files import shown
+from stallproof.spec.inputs.calls import Phase, ServerUse, SourceLine
 
 MAX_STEPS = 1_000_000
 MAX_TURNS = 8
@@ -50,6 +56,21 @@ class PathEnds(Exception):
 
 class TooMuchWork(Exception):
     """The source takes more steps to follow than one model is allowed."""
+
+    def __init__(self, file: Path, line: int) -> None:
+        self.file = file
+        self.line = line
+
+
+class HelperTooLong(Exception):
+    """A helper has spent its allowance."""
+
+
+class Rehearsal(Enum):
+    """The moment at which the model is taken to be loaded, in a reading that asks whether its load fails."""
+
+    START_UP = auto()
+    LATER = auto()
 
 
 @dataclass
@@ -70,21 +91,30 @@ class Frame:
     loops: list[tuple[MeetingPoint, MeetingPoint]] = field(default_factory=list)  # where `break` and `continue` lead
     yields: list[Value] = field(default_factory=list)
     tested: Value = ()  # the unknowns on which its paths have parted
+    left_loop_at: int = 0  # the line of the last `return` or `break` inside a loop
+    cleaning_up: int = 0  # the `finally` blocks that a `return` from here would still run
     defining: Class | None = None  # set while a class's body runs
 
 
 class Machine(ABC):
-    def __init__(self, entry: Path, model_dir: Path, decoupled: bool | None, sources: SourceFiles) -> None:
+    def __init__(self, model: PythonModel, sources: SourceFiles, rehearsal: Rehearsal | None = None) -> None:
+        self.model = model
         self.sources = sources
-        self.entry = entry
-        self.model_dir = model_dir
-        self.decoupled = decoupled
+        self.rehearsal = rehearsal
+        self.decoupled = model.decoupled
         self.heap = Heap()
         self.modules = self.heap.new(Mutable())
-        self.search_path = [entry.parent, model_dir]
-        self.frame = Frame(Scope(entry), MeetingPoint(0))
+        self.search_path = [model.entry.parent, model.folder]
+        self.reach = Reach(model.entry, self.search_path)
+        self.frame = Frame(Scope(model.entry), MeetingPoint(0))
         self.line = 1
+
         self.steps = 0
+        self.step_limit = MAX_STEPS
+        self.reserves_used = 0
+        self.allowance: int | None = None  # the steps left to the helper that is being read
+        self.abandoned: dict[ast.AST | Path, int] = {}  # helpers' functions and modules, with the steps that each took
+        self.given_to_helpers: dict[Path, Value] = {}
         self.quiet_runs: dict[object, Value] = {}  # results of long functions that neither called nor changed anything
         self.stack: list[tuple[ast.AST, object]] = []
 
@@ -93,23 +123,33 @@ class Machine(ABC):
         ] = []  # each open `try`, and whether it is there for a missing key
         self.risky_calls = 0  # these two count what might have raised
         self.risky_lookups = 0
+        self.raised_by_triton = False  # the last exception was a TritonModelException
 
         self.task = self.loading = PythonTask()
         self.executing = PythonTask()
         self.tasks: list[PythonTask] = []
         self.workers: list[tuple[PythonTask, Callable[[], Value]]] = []  # started while loading; they outlive it
-        self.serving = False
+        self.phase = Phase.INITIALIZE
         self.polling = False
         self.past_requests = False  # a loop over the incoming requests has ended, so what follows serves them all
         self.events = 0  # requests sent, tasks started and waits
         self.clock = 0  # moves with each request sent and each turn of a loop
 
         self.sendings: list[Sending] = []
+        self.server_uses: list[tuple[ServerUse, PythonTask]] = []
+        self.refused: list[ServerUse] = []  # in a rehearsal
+        self.answers = AnswerLog()
+        self.batch_of_two = False  # `execute` is being given just two requests, to see that it answers both
+        # These two are on the heap, so they tell what has happened on the path that is being followed.
+        self.sent_on_path = self.heap.new(Mutable())
+        self.senders_on_path = self.heap.new(Mutable())
+        self.given_start: set[tuple[Path, int]] = set()  # requests, by where they are built, that `set_flags` may start
         self.built: set[tuple[Path, int]] = set()
         self.followed: set[ast.AST] = set()
         self.exposed: dict[Object, None] = {}  # objects whose methods a library may call
         self.lost_request = False
         self.dynamic = ""  # a way of reaching code that is not followed
+        self.unknown_folder = False  # `sys.path` has one that cannot be looked into
         self.parsed: list[Path] = []
         self.problems: list[tuple[Path, str]] = []
 
@@ -127,8 +167,23 @@ class Machine(ABC):
 
     def spend(self, steps: int = 1) -> None:
         self.steps += steps
-        if self.steps > MAX_STEPS:
-            raise TooMuchWork
+        if self.allowance is not None:
+            self.allowance -= steps
+            if self.allowance < 0:
+                raise HelperTooLong
+        elif self.steps > self.step_limit:
+            raise TooMuchWork(self.frame.scope.file, self.line)
+
+    @property
+    def serving(self) -> bool:
+        return self.phase is not Phase.INITIALIZE
+
+    def here(self) -> SourceLine:
+        return SourceLine(self.sources.shown(self.frame.scope.file), self.line)
+
+    def note_problem(self, file: Path, line: int, cause: str) -> None:
+        if all(file != other for other, _ in self.problems):
+            self.problems.append((file, f"{shown(file)}:{line}: {cause}, so a part of it was not read"))
 
     def exit(self) -> MeetingPoint:
         return MeetingPoint(self.heap.mark())
@@ -142,7 +197,8 @@ class Machine(ABC):
         self.arrive(place, value)
         raise PathEnds
 
-    def throw(self) -> NoReturn:
+    def throw(self, by_triton: bool = False) -> NoReturn:
+        self.raised_by_triton = by_triton
         if catcher := self.handlers[-1][0]:
             self.arrive(catcher)
         raise PathEnds
@@ -176,13 +232,17 @@ class Machine(ABC):
         """Runs what may happen now, later or never."""
         return self.fork(action, tuple) or UNKNOWN
 
-    def contain(self, action: Callable[[], Value]) -> Value:
-        """Runs what cannot pass an exception on. If it always raises, what it did until then is kept."""
-        self.handlers.append((None, False))
-        try:
+    def contain(self, action: Callable[[], Value]) -> Value | None:
+        """Runs what cannot pass an exception on. None if it always raises; what it did until then is kept."""
+        with self.catching(None, for_missing_key=False), suppress(PathEnds):
             return action()
-        except PathEnds:
-            return UNKNOWN
+        return None
+
+    @contextmanager
+    def catching(self, catcher: MeetingPoint | None, for_missing_key: bool) -> Iterator[None]:
+        self.handlers.append((catcher, for_missing_key))
+        try:
+            yield
         finally:
             self.handlers.pop()
 
@@ -230,7 +290,13 @@ class Machine(ABC):
     def work_on(self, task: PythonTask, work: Callable[[], Value]) -> None:
         outer = self.task, self.polling
         self.task, self.polling = task, False
-        task.result = self.maybe(lambda: self.contain(work))
+
+        def contained() -> Value:
+            result = self.contain(work)
+            task.fails = result is None
+            return UNKNOWN if result is None else result
+
+        task.result = self.maybe(contained)
         task.ended_at = self.clock
         self.task, self.polling = outer
 
@@ -241,6 +307,13 @@ class Machine(ABC):
         self.risky_calls += 1
         self.events += 1
         return task.result
+
+    def result_of(self, task: PythonTask, surely: bool = True) -> Value:
+        """A wait that passes the task's exception on. Only a rehearsal depends on that."""
+        result = self.wait(task, surely)
+        if self.rehearsal and task.fails:
+            self.throw()
+        return result
 
 
 def _widened(value: Value) -> Value:

@@ -1,34 +1,109 @@
-"""Reads from a Python model's source which models it calls, and what its `auto_complete_config` sets."""
+"""Reads from a Python model's source whom it calls, whether it answers, and whether it can load."""
 
-from collections.abc import Mapping
-from itertools import chain
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
 
-from stallproof.readers.calls.sources import SENDING_WORDS, SourceFiles, mentions, python_files
-from stallproof.readers.files import absolute
-from stallproof.spec.errors import InputError
-from stallproof.spec.inputs.calls import ModelCode
+from stallproof.readers.calls.answer_faults import fault_of_a_pair, fault_of_any_batch
+from stallproof.readers.calls.interpreter import Interpreter
+from stallproof.readers.calls.lifecycle import Lifecycle, LoadFails
+from stallproof.readers.calls.machine import Machine, Rehearsal, TooMuchWork
+from stallproof.readers.calls.sources import SourceFiles, mentions
+from stallproof.readers.calls.subject import PythonModel
+from stallproof.readers.calls.summary import calls_of, loads_of
+from stallproof.readers.calls.values import ABSENT, EMPTY, only
+from stallproof.spec.inputs.calls import AnswerSlip, ModelCode, Phase, ServerUse, Unjudged
 
-_TELLING_WORDS = (*SENDING_WORDS, b"InferenceRequest", b"auto_complete_config")
+
+def read_model_code(model: PythonModel, sources: SourceFiles) -> ModelCode:
+    life = Lifecycle(Interpreter(model, sources))
+    _follow(life.m, life.load, life.serve)
+    code = _with_start_up(life, _summed_up(life))
+    return _with_answers(life, code)  # last, as it follows `execute` anew
 
 
-def read_model_code(
-    entry: Path,
-    model_dir: Path,
-    model_name: str,
-    parameters: Mapping[str, str],
-    decoupled: bool | None,
-    sources: SourceFiles,
-) -> ModelCode:
-    """`entry` is the served version's model.py. Where `decoupled` is None, it is told from the source."""
-    entry, model_dir = absolute(entry), absolute(model_dir)
-    files = chain([entry], (file for file in python_files(model_dir, entry.parent) if file != entry))
-    if any(mentions(file, *_TELLING_WORDS) for file in files) or not mentions(entry, b"def execute"):
-        from stallproof.readers.calls.summary import follow_model
-
-        return follow_model(entry, model_dir, model_name, parameters, decoupled, sources)
+def _follow(m: Machine, *phases: Callable[[], object]) -> None:
     try:
-        sources.parse(entry)
-    except InputError as error:
-        return ModelCode(problems=(str(error),))
-    return ModelCode()
+        for phase in phases:
+            phase()
+    except TooMuchWork as error:
+        m.note_problem(error.file, error.line, "the code takes too many steps to follow")
+    except RecursionError:
+        m.note_problem(m.frame.scope.file, m.line, "the code nests too deeply to follow")
+
+
+def _summed_up(life: Lifecycle) -> ModelCode:
+    m = life.m
+    batch_size = life.auto_config.cells.get("<set_max_batch_size>", EMPTY)
+    batching = life.auto_config.cells.get("<set_dynamic_batching>", EMPTY)
+    size = only(batch_size)
+    unread = any(mentions(file, b"auto_complete_config") for file, _ in m.problems if file not in m.parsed)
+    cut_short = not life.auto_complete_ended and mentions(m.model.entry, b"auto_complete_config")
+    unclear = (batch_size != EMPTY and not isinstance(size, int)) or len(batching) > 1
+    return ModelCode(
+        calls=calls_of(life),
+        auto_max_batch_size=size if isinstance(size, int) else None,
+        auto_dynamic_batching=ABSENT not in batching,
+        auto_unknown=unclear or unread or cut_short or life.auto_config in m.exposed,
+        problems=tuple(dict.fromkeys(problem for _, problem in m.problems)),
+        decoupled=m.decoupled or (None if unread or cut_short or life.execute_is_elsewhere else m.decoupled),
+        is_async=life.executions.is_async,
+        loads=loads_of(life),
+        unjudged=(Unjudged.SEARCH_PATH,) if m.unknown_folder else (),
+    )
+
+
+def _with_start_up(life: Lifecycle, code: ModelCode) -> ModelCode:
+    m = life.m
+    loading = (Phase.INITIALIZE, Phase.EXECUTE) if m.model.has_warm_up else (Phase.INITIALIZE,)
+    phases = {sending.phase for sending in m.sendings} | {use.phase for use, _ in m.server_uses}
+    if phases.isdisjoint(loading):
+        return code
+    failure = _rehearse(life, Rehearsal.START_UP)
+    if failure is None:
+        return replace(code, unjudged=(*code.unjudged, Unjudged.START_UP))
+    return replace(code, fails_at_start_up=failure, fails_at_any_time=_rehearse(life, Rehearsal.LATER))
+
+
+def _rehearse(usual: Lifecycle, rehearsal: Rehearsal) -> ServerUse | None:
+    """The use of the server that fails a step of the load, unless that step raises whatever the server does."""
+    model = usual.m.model
+    life = Lifecycle(Interpreter(model, usual.m.sources, rehearsal))
+    warms_up = model.has_warm_up and bool(usual.executions.results)
+    try:
+        _follow(life.m, life.load, *([life.warm_up] if warms_up else []))
+    except LoadFails as failure:
+        return None if failure.step in usual.raising_steps else failure.use
+    return None
+
+
+def _with_answers(life: Lifecycle, code: ModelCode) -> ModelCode:
+    m, seen = life.m, life.executions
+    unjudged = replace(code, unjudged=(*code.unjudged, Unjudged.ANSWERS))
+    if code.decoupled is None or not _is_followed(life):
+        return unjudged
+    fault = fault_of_any_batch(seen, code.decoupled, life.execute_at)
+    if fault and fault.slip is AnswerSlip.NO_FINAL_FLAG and _threads_may_finish(m):
+        return unjudged
+    if fault is None and seen.results and (m.model.has_batcher or code.auto_dynamic_batching):
+        pairs = []
+        _follow(m, lambda: pairs.append(life.serve_pairs()))
+        if not _is_followed(life):
+            return unjudged
+        fault = fault_of_a_pair(pairs[0], life.execute_at)
+        if fault and fault.slip is AnswerSlip.MAY_LEAVE_LOOP and m.workers:  # they may have been handed the batch
+            fault = None
+    out_of_sight = seen.answers.lost and not seen.answers.finished and (code.decoupled or seen.answers.response_sent)
+    return unjudged if out_of_sight and not fault else replace(code, answer_fault=fault)
+
+
+def _is_followed(life: Lifecycle) -> bool:
+    """Whether all the code that may answer a request was read."""
+    m = life.m
+    if life.execute_is_elsewhere or life.never_built or not life.has_execute:
+        return False
+    return all(m.reach.is_helper(file) for file, _ in m.problems)
+
+
+def _threads_may_finish(m: Machine) -> bool:
+    """A thread is read where it starts, so it does not see what is put into a plain list for it afterwards."""
+    return any(task.own_thread for task in m.tasks) and any(mentions(file, b"COMPLETE_FINAL") for file in m.parsed)

@@ -2,12 +2,15 @@
 
 import ast
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 
 from stallproof.readers.calls import containers, imports, library, text
+from stallproof.readers.calls.budget import read_stretch
 from stallproof.readers.calls.known_functions import SET_ATTRIBUTES
 from stallproof.readers.calls.machine import Frame, Machine
 from stallproof.readers.calls.tasks import PythonTask
+from stallproof.readers.calls.triton_api import CONSTANTS
 from stallproof.readers.calls.values import (
     ABSENT,
     CONTENT,
@@ -43,6 +46,10 @@ MAX_RECURSION = 5
 LONG_RUN_STEPS = 400
 _INERT_BASES = ("object", "abc.", "typing.", "typing_extensions.")
 _CONSTRUCTORS = ("__init__", "__post_init__")  # looked up on the class, so never through `__getattr__`
+_TRANSPARENT_DECORATORS = {
+    *("wraps", "cache", "lru_cache", "override", "final", "abstractmethod"),
+    *("no_grad", "inference_mode", "autocast", "annotate"),
+}
 _KINDS = {"functools.cached_property": "property"} | {k: k for k in ("staticmethod", "classmethod", "property")}
 
 
@@ -57,7 +64,7 @@ def make_function(m: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef | ast
 
 
 def make_class(m: Machine, node: ast.ClassDef) -> Value:
-    made = m.heap.new(Class(node))
+    made = m.heap.new(Class(node, m.frame.scope.file))
     for base in join(m.evaluate(base) for base in node.bases):
         if isinstance(base, Class):
             line = (base, *base.ancestors)
@@ -88,11 +95,22 @@ def decorate(m: Machine, value: Value, decorators: list[ast.expr]) -> Value:
             value = m.call(decorator, Arguments((value,)))
         elif kind := _KINDS.get(library_name(decorator[0])):
             value = tuple(replace(atom, kind=kind) if isinstance(atom, Function) else atom for atom in value)
+        elif not _is_transparent(node):
+            value = tuple(replace(atom, wrapped=True) if isinstance(atom, Function) else atom for atom in value)
     return value
+
+
+def _is_transparent(node: ast.expr) -> bool:
+    """Whether a library's decorator is known to pass on its function's result and errors."""
+    named = node.func if isinstance(node, ast.Call) else node
+    name = getattr(named, "attr", None) or getattr(named, "id", "")
+    return name in _TRANSPARENT_DECORATORS
 
 
 def attribute(m: Machine, owner: Atom, name: str) -> Value:
     if isinstance(owner, LibraryName):
+        if number := CONSTANTS.get(f"{owner.name}.{name}"):
+            return const(number)
         return (LibraryName(f"{owner.name}.{name}"),) if owner.name.count(".") < 8 else UNKNOWN
     if isinstance(owner, Scope):
         return present(owner.cells.get(name, ())) or imports.submodule(m, owner, name) or UNKNOWN
@@ -207,9 +225,15 @@ def run_function(m: Machine, function: Function, arguments: Arguments) -> Value:
     shape = [(outline(v), [a for a in v if isinstance(a, Object)]) for v in arguments.values]
     if shape in earlier or len(earlier) > MAX_RECURSION:
         return UNKNOWN
+    given = join(arguments.values)
+    m.spend(len(given) + len(m.stack) // 8)
     m.stack.append((node, shape))
     try:
-        return _run_or_recall(m, function, arguments)
+        read = partial(read_stretch, m, function.file, node, given, partial(_run_or_recall, m, function, arguments))
+        if not function.wrapped:
+            return read() or derived(given)
+        m.answers.lose_track(given)
+        return m.maybe(lambda: read() or UNKNOWN) if m.rehearsal else read() or derived(given)
     finally:
         m.stack.pop()
 
@@ -218,7 +242,8 @@ def _run_or_recall(m: Machine, function: Function, arguments: Arguments) -> Valu
     """Most of a model is tensor work that loops reach many times over, and that is not worth following again."""
     objects = [atom for value in arguments.values for atom in value if isinstance(atom, Object)]
     state = frozenset((key, outline(value)) for atom in objects for key, value in atom.cells.items())
-    key = (function, tuple(map(outline, arguments.values)), state, m.serving)
+    m.spend(len(state))
+    key = (function, tuple(map(outline, arguments.values)), state, m.phase)
     if key in m.quiet_runs:
         m.risky_calls += 1
         return m.quiet_runs[key]

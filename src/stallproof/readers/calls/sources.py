@@ -2,8 +2,10 @@
 
 import ast
 import os
+import re
+import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,9 +13,24 @@ from stallproof.readers.files import read_bytes, shown
 from stallproof.spec.errors import InputError
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024  # a syntax tree takes some hundred times the memory of its source
-MAX_FOLDERS = 500
-# These send a request, or lead to files outside the model's folder that may.
-SENDING_WORDS = (b".exec(", b"async_exec", b"path.append", b"path.insert")
+MAX_FOLDERS = 5_000
+# What a line looks like that only a later Python can parse, and the first Python that can.
+_NEWER_SYNTAX = (
+    (re.compile(r"\s*(?:(?:async\s+)?def|class|type)\s+\w+\s*\[[^]]*="), (3, 13), "a default for a type parameter"),
+    (re.compile(r"\s*(?:(?:async\s+)?def|class|type)\s+\w+\s*\["), (3, 12), "a type parameter"),
+    (re.compile(r"\s*type\s+\w+\s*="), (3, 12), "a `type` statement"),
+    (
+        re.compile(r""".*?\b[rR]?[fF][rR]?(["'])(?:(?!\1).)*\{(?:(?!\1)[^}\\])*(?:\\|\1.*\}|$)"""),
+        (3, 12),
+        "a quote, backslash or line break inside the braces of an f-string",
+    ),
+    (
+        re.compile(r"\s*except\*?\s+[\w.]+\s*,\s*(?:[\w.]*\.)?[A-Z]"),
+        (3, 14),
+        "`except` with several types and no brackets",
+    ),
+    (re.compile(r""".*?[\s=(,]r?t["'].*\{"""), (3, 14), "a template string"),
+)
 
 
 def read_source(path: Path) -> bytes:
@@ -28,16 +45,29 @@ class SourceFiles:
     def __init__(self) -> None:
         self._parse = lru_cache(maxsize=32)(_parse)
         self.is_generator = lru_cache(maxsize=1024)(_is_generator)
+        self.shown = lru_cache(maxsize=1024)(shown)
 
     def parse(self, path: Path) -> ast.Module:
         try:
             return self._parse(read_source(path))
         except SyntaxError as error:
-            raise InputError(f"Python cannot parse it: {error.msg}", shown(path), error.lineno or 1) from None
+            cause = _newer_syntax(error.text or "") or f"Python cannot parse it: {error.msg}"
+            raise InputError(cause, shown(path), error.lineno or 1) from None
         except ValueError as error:
             raise InputError(f"Python cannot parse it: {error}", shown(path), 1) from None
         except (RecursionError, MemoryError):
             raise InputError("it is nested too deeply for Python to parse", shown(path), 1) from None
+
+
+def _newer_syntax(line: str) -> str | None:
+    for pattern, first, what in _NEWER_SYNTAX:
+        if sys.version_info < first and pattern.match(line[:500]):
+            running, needed = (".".join(map(str, version[:2])) for version in (sys.version_info, first))
+            return (
+                f"{what} needs Python {needed}, and stallproof runs on {running}, so the file was not read. "
+                f"Run stallproof on Python {needed} or later"
+            )
+    return None
 
 
 def _parse(source: bytes) -> ast.Module:
@@ -57,26 +87,34 @@ def _is_generator(function: ast.AST) -> bool:
     return False
 
 
+def searchable_text(path: Path) -> bytes | None:
+    """None if it cannot be read. A package need have no `__init__.py`."""
+    try:
+        return read_source(path).replace(b"\0", b"")  # so that UTF-16 is searched too
+    except InputError:
+        return b"" if path.name == "__init__.py" and not os.path.lexists(path) else None
+
+
 def mentions(path: Path, *words: bytes) -> bool:
     """Whether a file may hold one of the words. One that cannot be read may."""
-    try:
-        source = read_source(path).replace(b"\0", b"")  # so that UTF-16 is searched too
-    except InputError:
-        return True
-    return any(word in source for word in words)
+    text = searchable_text(path)
+    return text is None or any(word in text for word in words)
 
 
-def python_files(model_dir: Path, version_dir: Path) -> Iterator[Path]:
-    """The files that a model can import as it stands: those of its folder, less the other versions."""
+def python_files(model_dir: Path, version_dir: Path) -> tuple[list[Path], bool]:
+    """The files of a model's folder, less the other versions, and whether there were few enough to list them all."""
+    files: list[Path] = []
     seen: set[str] = set()
     for folder, subfolders, names in os.walk(model_dir, followlinks=True):
-        real = os.path.realpath(folder)
-        if real in seen or len(seen) >= MAX_FOLDERS:
+        if (real := os.path.realpath(folder)) in seen:
             subfolders.clear()
             continue
+        if len(seen) == MAX_FOLDERS:
+            return files, False
         seen.add(real)
         subfolders[:] = sorted(name for name in subfolders if name.isidentifier() or name == version_dir.name)
-        yield from (Path(folder, name) for name in sorted(names) if name.endswith(".py"))
+        files += (Path(folder, name) for name in sorted(names) if name.endswith(".py"))
+    return files, True
 
 
 def find_module(name: str, folders: Iterable[Path]) -> Path | None:

@@ -4,23 +4,26 @@ import ast
 from collections.abc import Sequence
 from functools import partial
 
-from stallproof.readers.calls import containers, imports, objects, unwinding
+from stallproof.readers.calls import containers, imports, objects, search_path, triton_api, unwinding
 from stallproof.readers.calls.expressions import assign, branch, compare, operate
-from stallproof.readers.calls.machine import Machine
+from stallproof.readers.calls.machine import Machine, PathEnds
 from stallproof.readers.calls.values import (
     NONE,
     UNKNOWN,
     Arguments,
+    Const,
     Dictionary,
     Listing,
     Value,
     const,
     derived,
     join,
+    lengths_of,
     only,
     outline,
     truth,
 )
+from stallproof.spec.inputs.calls import Phase, SourceLine
 
 MAX_COUNTING_STEPS = 2000  # past these, the rest of a loop over numbers is followed for all of them at once
 
@@ -50,12 +53,13 @@ def run(m: Machine, node: ast.stmt) -> None:
         case ast.Match():
             _match(m, m.evaluate(node.subject), node.cases)
         case ast.Return():
-            m.leave(m.frame.returns, m.evaluate(node.value) if node.value else NONE)
+            _return(m, node)
         case ast.Raise():
             if node.exc:
                 m.evaluate(node.exc)
             m.throw()
         case ast.Break() | ast.Continue() if m.frame.loops:
+            m.frame.left_loop_at = node.lineno
             m.leave(m.frame.loops[-1][isinstance(node, ast.Continue)])
         case ast.Assert():
             m.risky_calls += truth(m.evaluate(node.test)) is not True
@@ -75,9 +79,27 @@ def run(m: Machine, node: ast.stmt) -> None:
                         containers.remove(m, owner, m.evaluate(entry.slice))
 
 
+def _return(m: Machine, node: ast.Return) -> None:
+    frame, value = m.frame, m.evaluate(node.value) if node.value else NONE
+    m.line = frame.left_loop_at = node.lineno
+    if frame.function and getattr(frame.function.node, "name", "") == "execute" and m.phase is Phase.EXECUTE:
+        if value != NONE:
+            m.answers.value_returned = m.here()
+        if m.batch_of_two and frame.loops and not frame.cleaning_up and _leaves_second_unanswered(m, value):
+            m.answers.short_return = m.here()
+    m.leave(frame.returns, value)
+
+
+def _leaves_second_unanswered(m: Machine, returned: Value) -> bool:
+    is_short = all(atom == Const(None) or lengths_of(atom) == {1} for atom in returned)
+    return is_short and not triton_api.has_sender(m, position=1)
+
+
 def _augment(m: Machine, node: ast.AugAssign) -> None:
     old, value = m.evaluate(node.target), m.evaluate(node.value)
-    if isinstance(node.op, ast.Add | ast.BitOr) and all(isinstance(atom, Listing | Dictionary) for atom in old):
+    if old == (search_path.SYS_PATH,):
+        search_path.add_all(m, value, in_front=False)
+    elif isinstance(node.op, ast.Add | ast.BitOr) and all(isinstance(atom, Listing | Dictionary) for atom in old):
         m.call(m.attribute(old, "update"), Arguments((value,)))
     else:
         assign(m, node.target, operate(m, node.op, old, value))
@@ -106,6 +128,15 @@ def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While) -> None:
         m.clock += 1
         return m.meet(ends)
 
+    def first_of_two(item: Value) -> Value:
+        frame.left_loop_at = 0
+        try:
+            return turn(item)
+        except PathEnds:
+            if frame.left_loop_at:
+                m.answers.loop_left = SourceLine(m.here().file, frame.left_loop_at)
+            raise
+
     def all_turns() -> Value:
         if isinstance(node, ast.While):
             m.polling = True
@@ -116,7 +147,7 @@ def _loop(m: Machine, node: ast.For | ast.AsyncFor | ast.While) -> None:
                 if m.steps - steps > MAX_COUNTING_STEPS and isinstance(only(item), int):
                     m.repeat(partial(turn, join(items.values[position:])))
                     break
-                turn(item)
+                (first_of_two if m.batch_of_two and (position, len(items.values)) == (0, 2) else turn)(item)
         else:
             alike: dict[object, Value] = {}
             for item in items.values or [UNKNOWN]:

@@ -1,55 +1,50 @@
 """Turns what was seen while following a model into its calls."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
-from stallproof.readers.calls.interpreter import Interpreter, Lifecycle
-from stallproof.readers.calls.machine import MAX_STEPS, TooMuchWork
-from stallproof.readers.calls.sources import SourceFiles, mentions, python_files, request_lines
+from stallproof.readers.calls.lifecycle import Lifecycle
+from stallproof.readers.calls.machine import Machine
+from stallproof.readers.calls.sources import MAX_FOLDERS, mentions, python_files, request_lines
 from stallproof.readers.calls.tasks import Sending, WaitedTasks, strongest
-from stallproof.readers.calls.values import ABSENT, EMPTY, NONE, Const, UnknownValue, join, only, source_of
+from stallproof.readers.calls.values import NONE, Const, UnknownValue, join, source_of
 from stallproof.readers.files import shown
-from stallproof.spec.inputs.calls import Call, ModelCode
+from stallproof.spec.inputs.calls import Call, Phase, ServerFunction, ServerUse
 
 
-def follow_model(
-    entry: Path,
-    model_dir: Path,
-    model_name: str,
-    parameters: Mapping[str, str],
-    decoupled: bool | None,
-    sources: SourceFiles,
-) -> ModelCode:
-    m = Interpreter(entry, model_dir, decoupled, sources)
-    life = Lifecycle(m, model_name, parameters)
-    try:
-        life.follow()
-    except (TooMuchWork, RecursionError) as error:
-        cause = "nests too deeply" if isinstance(error, RecursionError) else f"takes over {MAX_STEPS:,} steps"
-        file = m.frame.scope.file
-        m.problems.append((file, f"{shown(file)}:{m.line}: the code {cause} to follow, so the rest was not read"))
+def calls_of(life: Lifecycle) -> tuple[Call, ...]:
+    return _merged([*_calls_seen(life), *_calls_unseen(life)])
 
-    batch_size = life.auto_config.cells.get("<set_max_batch_size>", EMPTY)
-    batching = life.auto_config.cells.get("<set_dynamic_batching>", EMPTY)
-    size = only(batch_size)
-    unread = any(mentions(file, b"auto_complete_config") for file, _ in m.problems if file not in m.parsed)
-    cut_short = not life.auto_complete_ended and mentions(entry, b"auto_complete_config")
-    unclear = (batch_size != EMPTY and not isinstance(size, int)) or len(batching) > 1
-    return ModelCode(
-        calls=_merged([*_calls_seen(life), *_calls_unseen(life)]),
-        auto_max_batch_size=size if isinstance(size, int) else None,
-        auto_dynamic_batching=ABSENT not in batching,
-        auto_unknown=unclear or unread or cut_short or life.auto_config in m.exposed,
-        problems=tuple(dict.fromkeys(problem for _, problem in m.problems)),
-    )
+
+def loads_of(life: Lifecycle) -> tuple[ServerUse, ...]:
+    m = life.m
+    by_loading, by_execute = WaitedTasks(m.loading, m.tasks), WaitedTasks(m.executing, m.tasks)
+    in_background = _is_left_running(life) is not False
+    uses = []
+    for use, task in m.server_uses:
+        if use.function is not ServerFunction.IS_READY:
+            serving = use.phase is Phase.EXECUTE
+            waited = (by_execute if serving else by_loading).waited_for(task) is True
+            uses.append(replace(use, waited_for=waited and not (serving and in_background)))
+    return tuple(dict.fromkeys(uses))
 
 
 def _calls_seen(life: Lifecycle) -> Iterator[Call]:
     m = life.m
     waiting = WaitedTasks(m.executing, m.tasks)
     left_running = _is_left_running(life)
-    for sending in dict.fromkeys(m.sendings):
+    callees = {sending: list(_callees(sending)) for sending in m.sendings}
+    # By callee, the sendings that pass what another may lack.
+    streaming: dict[str | None, dict[object, Sending]] = defaultdict(dict)
+    with_id: dict[str | None, dict[object, Sending]] = defaultdict(dict)
+    for sending, calls in callees.items():
+        for call in calls:
+            if sending.may_stream:
+                streaming[call.callee].setdefault(sending.site, sending)
+            if sending.request.has_id:
+                with_id[call.callee].setdefault(sending.site, sending)
+    for sending, calls in callees.items():
         holds, why = waiting.waited_for(sending.task), "the source does not show whether execute waits for it"
         if holds is not False and left_running is not False:
             stops_loop = sending.blocks_thread and not waiting.on_own_thread(sending.task)
@@ -57,18 +52,29 @@ def _calls_seen(life: Lifecycle) -> Iterator[Call]:
             if left_running:
                 why = "it frees the instance, but blocks the event loop on which the instance's other requests run"
         concurrent = sending.request.stacked or waiting.overlaps(sending.task) or left_running is not False
-        for call in _callees(sending):
+        request, serves = sending.request, sending.phase is Phase.EXECUTE
+        for call in calls:
+            may_stream = sending.may_stream or any(map(sending.may_replace, streaming[call.callee].values()))
+            has_id = request.has_id or any(map(sending.may_replace, with_id[call.callee].values()))
             reason = call.why_unknown or (why if holds is None else "")
-            yield replace(call, holds=holds, concurrent=concurrent, why_unknown=reason)
+            yield replace(
+                call,
+                holds=holds,
+                concurrent=concurrent,
+                why_unknown=reason,
+                sent_without_stream=sending.place if serves and not may_stream else None,
+                lacks_sequence_id=serves and not has_id,
+                may_start_sequence=request.may_start or (request.file, request.line) in m.given_start,
+            )
 
 
 def _is_left_running(life: Lifecycle) -> bool | None:
     """Triton does not wait for the `async def execute` of a decoupled model, which alone may return nothing."""
-    if not life.async_results:
+    if not life.executions.is_async:
         return False
     if life.m.decoupled is not None:
         return life.m.decoupled
-    results = join(life.async_results)
+    results = join(life.executions.results)
     return True if results == NONE else None if Const(None) in results else False
 
 
@@ -93,20 +99,35 @@ def _callees(sending: Sending) -> Iterator[Call]:
 def _calls_unseen(life: Lifecycle) -> Iterator[Call]:
     """One unresolved call for each way in which a real one may have been missed."""
     m = life.m
+    entry = Call(None, shown(m.model.entry), 1)
     if life.execute_is_elsewhere:
-        yield Call(None, shown(m.entry), 1, why_unknown="execute is defined outside the model's folder")
-    elif life.never_built:
-        yield Call(None, shown(m.entry), 1, why_unknown="__init__ seems always to raise, so execute was not read")
-    if not (m.problems or m.dynamic):
-        return
-    files = dict.fromkeys([*python_files(m.model_dir, m.entry.parent), *m.parsed, *(file for file, _ in m.problems)])
-    telling = [file for file in files if mentions(file, b"InferenceRequest")]
-    if m.problems and telling:
-        yield Call(None, shown(m.problems[0][0]), 1, why_unknown="this file could not be read to its end")
+        yield replace(entry, why_unknown="execute is defined outside the model's folder")
+    elif life.never_built and _may_send(m):
+        yield replace(entry, why_unknown="__init__ seems always to raise, so execute was not read")
+    unread = [file for file, _ in m.problems if not m.reach.is_helper(file)]
+    if unread and _may_send(m):
+        yield Call(None, shown(unread[0]), 1, why_unknown="this file could not be read to its end")
     elif m.dynamic:
-        for file in telling:
+        beside, complete = python_files(m.model.folder, m.model.entry.parent)
+        if not complete:
+            why = (
+                f"it may be reached through {m.dynamic}, and only {MAX_FOLDERS:,} of the model's folders were searched"
+            )
+            yield replace(entry, why_unknown=why)
+        for file in dict.fromkeys([*beside, *m.parsed]):
             if unbuilt := [line for line in request_lines(m.sources, file) if (file, line) not in m.built]:
                 yield Call(None, shown(file), unbuilt[0], why_unknown=f"it may be reached through {m.dynamic}")
+
+
+def _may_send(m: Machine) -> bool:
+    """Whether the text of the model's files leaves room for a call."""
+    files = dict.fromkeys([m.model.entry, *m.parsed, *(file for file, _ in m.problems)])
+    if any(map(m.reach.may_send, files)):
+        return True
+    if not m.reach.computes_imports(m.model.entry):
+        return False
+    beside, complete = python_files(m.model.folder, m.model.entry.parent)
+    return not complete or any(mentions(file, b"InferenceRequest") for file in beside)
 
 
 def _merged(calls: list[Call]) -> tuple[Call, ...]:
@@ -118,5 +139,13 @@ def _merged(calls: list[Call]) -> tuple[Call, ...]:
     for group in groups.values():
         holds = strongest(call.holds for call in group)
         alike = [call for call in group if call.holds is holds]
-        merged.append(replace(alike[0], concurrent=any(call.concurrent for call in alike)))
+        merged.append(
+            replace(
+                alike[0],
+                concurrent=any(call.concurrent for call in alike),
+                sent_without_stream=next(filter(None, (call.sent_without_stream for call in group)), None),
+                lacks_sequence_id=any(call.lacks_sequence_id for call in group),
+                may_start_sequence=any(call.may_start_sequence for call in group),
+            )
+        )
     return tuple(merged)

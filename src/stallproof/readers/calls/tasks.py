@@ -6,10 +6,11 @@ leads from `execute` to the task that makes it. It is unclear if the chain has a
 waits *blindly*, on an event or a queue whose other end is not followed, while that task runs in the background.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from stallproof.readers.calls.values import UNKNOWN, Atom, BuiltRequest, Value
+from stallproof.spec.inputs.calls import Phase, SourceLine
 
 
 @dataclass(eq=False)
@@ -21,6 +22,7 @@ class PythonTask(Atom):
     ended_at: int = -1
     overlaps: bool | None = None  # whether other work starts before the first wait for it
     own_thread: bool = False
+    fails: bool = False  # it raises on every path
     waits_blindly: bool = False  # it blocks on something whose other end is not followed, such as an event
 
 
@@ -29,6 +31,18 @@ class Sending:
     request: BuiltRequest
     task: PythonTask
     blocks_thread: bool
+    place: SourceLine  # of the `exec`
+    phase: Phase
+    may_stream: bool
+    after: frozenset[Hashable]  # the sites of the sendings that surely came before it on its path
+
+    @property
+    def site(self) -> Hashable:
+        return self.place, self.request.line, self.may_stream, self.request.has_id
+
+    def may_replace(self, other: "Sending") -> bool:
+        """Whether the two may lie on different branches, so that only one of them is ever made."""
+        return self.site not in other.after and other.site not in self.after
 
 
 def strongest(answers: Iterable[bool | None]) -> bool | None:

@@ -38,6 +38,7 @@ OPERATORS: dict[type[ast.AST], Callable[[Any, Any], object]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: lambda a, b: _narrow(a) % (tuple(b) if isinstance(b, list) else b),
+    ast.BitOr: lambda a, b: a | b if isinstance(a, int) and isinstance(b, int) else _refuse(),
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Lt: operator.lt,

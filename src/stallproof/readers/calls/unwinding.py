@@ -1,6 +1,7 @@
 """`try` and `with`: the paths that exceptions take, and the clean-up on every way out."""
 
 import ast
+import builtins
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -39,10 +40,9 @@ class _Attempt:
 def _attempt(m: Machine, body: Callable[[], Value], for_missing_key: bool) -> _Attempt:
     ended, raised = m.exit(), m.exit()
     calls, lookups = m.risky_calls, m.risky_lookups
-    m.handlers.append((raised, for_missing_key))
-    with m.heap.watching() as ever:
+    with m.catching(raised, for_missing_key), m.heap.watching() as ever:
         m.follow(ended, body)
-    m.handlers.pop()
+    m.spend(len(ever) // 2)
     return _Attempt(ended, raised, [{}, ever], m.risky_calls > calls, m.risky_lookups > lookups)
 
 
@@ -58,7 +58,14 @@ def _run_with_handlers(m: Machine, node: ast.Try | ast.TryStar) -> Value:
     ends = m.exit()
     for_key = [getattr(handler.type, "id", "") in ("KeyError", "LookupError") for handler in node.handlers]
     # While a model loads, a `try` around a missing key is how it gives a parameter its default.
+    refusals = len(m.refused)
     attempt = _attempt(m, partial(m.run, node.body), any(for_key) or not m.serving)
+    if len(m.refused) > refusals and m.raised_by_triton and not attempt.ended.paths:
+        # In a rehearsal nothing else is taken to go wrong, so only a handler for Triton's error has a say.
+        if not any(map(_may_catch_tritons_error, node.handlers)):
+            m.meet(attempt.raised)
+            m.throw(by_triton=True)
+        return _handle(m, next(filter(_may_catch_tritons_error, node.handlers)), attempt.raised)
     m.follow(ends, lambda: m.meet(attempt.ended) and m.run(node.orelse))
     for handler, is_for_key in zip(node.handlers, for_key, strict=True):
         midway = attempt.risky_lookup or (attempt.risky_call and (m.serving or not is_for_key))
@@ -66,6 +73,13 @@ def _run_with_handlers(m: Machine, node: ast.Try | ast.TryStar) -> Value:
     # What was raised may pass these handlers by, so a `try` further out has to reckon with it too.
     m.risky_calls += bool(attempt.raised.paths) and not any(for_key) and m.serving
     return m.meet(ends, (UnknownValue(ENVIRONMENT),) if attempt.risky_lookup else ())
+
+
+def _may_catch_tritons_error(handler: ast.ExceptHandler) -> bool:
+    """A TritonModelException is an Exception, and no other built-in one."""
+    listed = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+    names = [getattr(each, "id", "") for each in listed]
+    return any(name in ("Exception", "BaseException") or not hasattr(builtins, name) for name in names)
 
 
 def _handle(m: Machine, handler: ast.ExceptHandler, raised: MeetingPoint) -> Value:
@@ -81,7 +95,9 @@ def _clean_up_after(m: Machine, body: Callable[[], Value], cleanup: Callable[[],
     returns, loops = frame.returns, frame.loops
     frame.returns, frame.loops = m.exit(), [(m.exit(), m.exit()) for _ in loops[-1:]]
     held = [frame.returns, *chain(*frame.loops)]
+    frame.cleaning_up += 1
     attempt = _attempt(m, body, m.handlers[-1][1])
+    frame.cleaning_up -= 1
     frame.returns, frame.loops = returns, loops
 
     def go_on(way: MeetingPoint, onward: Callable[[Value], Value]) -> Value:
@@ -114,4 +130,6 @@ def run_with(m: Machine, node: ast.With | ast.AsyncWith, items: Sequence[ast.wit
     may_be_cut_short = any("suppress" in objects.library_name(atom) for atom in manager)
     if all(isinstance(atom, UnknownValue | Method | LibraryName) for atom in manager):
         return m.maybe(body) if may_be_cut_short else body()
+    if m.rehearsal:  # the user's own manager may swallow the error
+        return m.maybe(body)
     return _clean_up_after(m, body, partial(call, "exit", UNKNOWN, UNKNOWN, UNKNOWN))

@@ -30,6 +30,21 @@ class UnknownValue(Atom):
 
 
 @dataclass(frozen=True)
+class RequestHandle(UnknownValue):
+    """Something through which an incoming request can be answered."""
+
+    position: int | None = None  # the request's place in the batch; None if it may be any
+
+
+class IncomingRequest(RequestHandle):
+    """One of the requests that `execute` is given."""
+
+
+class ResponseSender(RequestHandle):
+    """What `get_response_sender` gives."""
+
+
+@dataclass(frozen=True)
 class LibraryName(Atom):
     """Something from a library, by its dotted name."""
 
@@ -95,6 +110,7 @@ class Dictionary(Mutable):
 @dataclass(eq=False)
 class Class(Mutable):
     node: ast.ClassDef
+    file: Path
     ancestors: tuple["Class", ...] = ()
     library_base: str = ""
 
@@ -113,6 +129,11 @@ class Function(Atom):
     defaults: Mapping[str, Value]
     owner: Class | None = None
     kind: str = ""  # "staticmethod", "classmethod" or "property"
+    wrapped: bool = False  # by a library's decorator, which may change its result or catch its errors
+
+    @property
+    def file(self) -> Path:
+        return self.scope.file
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,13 +167,16 @@ class BuiltRequest(Atom):
     file: Path
     line: int
     stacked: bool = False
+    has_id: bool = True  # it may have a correlation id
+    may_start: bool = True  # it may have the flag that starts a sequence
 
 
 CONTENT = "<content>"
 ENVIRONMENT = "the environment"
 ABSENT = Atom()  # among a cell's possibilities: it may not be set
 UNKNOWN: Value = (UnknownValue(),)
-AN_INCOMING_REQUEST = UnknownValue("the request")
+ANY_REQUEST = IncomingRequest("the request")
+FIRST_REQUEST, SECOND_REQUEST = (IncomingRequest("the request", position=position) for position in (0, 1))
 NONE: Value = (Const(None),)
 EMPTY: Value = (ABSENT,)
 
@@ -209,7 +233,17 @@ def items_of(listing: Listing) -> Items:
     contents = [atom for atom in listing.cells.get(CONTENT, ()) if isinstance(atom, Items)]
     if len(contents) == 1:
         return contents[0]
+    if contents and all(each.exact and len(each.values) == len(contents[0].values) for each in contents):
+        return Items(tuple(map(join, zip(*(each.values for each in contents), strict=True))))
     return Items(tuple(dict.fromkeys(value for content in contents for value in content.values)), exact=False)
+
+
+def lengths_of(atom: Atom) -> set[int] | None:
+    """The lengths that a list may have. None if they are not known, or it is no list."""
+    contents = (
+        [each for each in atom.cells.get(CONTENT, ()) if isinstance(each, Items)] if isinstance(atom, Listing) else []
+    )
+    return {len(each.values) for each in contents} if contents and all(each.exact for each in contents) else None
 
 
 def entries_of(dictionary: Dictionary) -> tuple[dict[Const, Value], bool]:
@@ -233,7 +267,7 @@ def _truth(atom: Atom) -> bool | None:
     if isinstance(atom, Dictionary):
         entries, exact = entries_of(atom)
         return bool(entries) if exact else None
-    return True if isinstance(atom, Function | Bound | Class | BuiltRequest) else None
+    return True if isinstance(atom, Function | Bound | Class | BuiltRequest | RequestHandle) else None
 
 
 def outline(value: Value, depth: int = 2) -> frozenset[object]:
@@ -251,6 +285,8 @@ def outline(value: Value, depth: int = 2) -> frozenset[object]:
             marks.add(atom.node)
         elif isinstance(atom, Bound):
             marks.add(outline(atom.target, depth))
+        elif isinstance(atom, RequestHandle):
+            marks.add(atom)
         elif isinstance(atom, UnknownValue):
             marks.add(atom.text or UnknownValue)
         else:

@@ -26,7 +26,7 @@ def calls_of(draft: ModelDraft, declared: DeclaredCalls, aliases: Mapping[str, s
             # Where the backend is left open, this source may never run.
             unclear = call.holds is None or (call.holds and draft.config.backend != "python")
             holds = declared.holds if unclear else call.holds
-            if call.callee is not None and "${" not in call.callee and not draft.is_template(call.callee):
+            if call.callee is not None and not draft.is_template(call.callee):
                 resolved.append(replace(call, holds=holds))
             else:
                 open_calls.append(replace(call, holds=holds))
@@ -36,6 +36,8 @@ def calls_of(draft: ModelDraft, declared: DeclaredCalls, aliases: Mapping[str, s
         # A declared call stands for the unresolved one that keeps its instance most surely.
         unseen = Call(None, draft.file, 1, declared.holds is not False, concurrent=True)
         surest = max(open_calls, key=lambda call: (False, None, True).index(call.holds), default=unseen)
+        # The arguments of that call may be meant for only some of the callees.
+        surest = replace(surest, sent_without_stream=None, lacks_sequence_id=False, may_start_sequence=True)
         resolved += (replace(surest, callee=callee) for callee in declared.calls or ())
         draft.reading.warn(draft.folder, *(code.problems if code else ()))
         kept = (call for call in resolved if call.callee not in declared.denies)
@@ -52,7 +54,7 @@ def calls_of(draft: ModelDraft, declared: DeclaredCalls, aliases: Mapping[str, s
 
 
 def _unknown_callee(draft: ModelDraft, call: Call) -> Unknown:
-    names = [] if draft.reading.settings.rendered else names_in(call.callee or "")
+    names = names_in(call.callee or "")
     if names:
         return Unknown(Gap.PLACEHOLDER, names[0], call.file, call.line)
     why = call.why_unknown or f"its name is {call.callee or 'computed at run time'}"

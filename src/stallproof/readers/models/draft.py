@@ -3,13 +3,13 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
-from stallproof.readers.calls.model import read_model_code
 from stallproof.readers.calls.sources import SourceFiles
+from stallproof.readers.calls.subject import PythonModel
 from stallproof.readers.discovery import ModelFolder
-from stallproof.readers.files import read_bytes, shown
+from stallproof.readers.files import absolute, read_bytes, shown
 from stallproof.readers.models.backends import COMPLETE_FROM_WEIGHTS, backend_of
 from stallproof.readers.models.templates import fill, names_in
 from stallproof.readers.pbtxt.parse import ParsedConfig, parse_config
@@ -121,12 +121,22 @@ class ModelDraft:
     def code(self) -> Mapping[int, ModelCode]:
         if not self.entries:
             return {}
-        parameters = {key: value.string_value for key, value in sorted(self.config.parameters.items())}
-        decoupled = None if self.is_open("model_transaction_policy") else self.is_decoupled
-        return {
-            version: read_model_code(path, self.folder.path, self.name, parameters, decoupled, self.reading.sources)
-            for version, path in self.entries.items()
-        }
+        from stallproof.readers.calls.model import read_model_code
+
+        config = self.config
+        model = partial(
+            PythonModel,
+            self.name,
+            absolute(self.folder.path),
+            parameters={key: value.string_value for key, value in sorted(config.parameters.items())},
+            rendered=self.reading.settings.rendered,
+            decoupled=None if self.is_open("model_transaction_policy") else self.is_decoupled,
+            has_batcher=config.HasField("dynamic_batching") or config.HasField("sequence_batching"),
+            has_warm_up=bool(config.model_warmup),
+            auto_complete=self.reading.flags.auto_complete,
+        )
+        sources = self.reading.sources
+        return {version: read_model_code(model(absolute(path)), sources) for version, path in self.entries.items()}
 
     @cached_property
     def completed(self) -> bool:
