@@ -12,6 +12,11 @@ AVAILABLE = "ModelContext::avbl_instances_mtx_"
 NEEDS = "ResourceManager::model_resources_mtx_"
 USED = "ResourceManager::allocated_resources_mtx_"
 TOTALS = "ResourceManager::max_resources_mtx_"
+SEQUENCES = "SequenceBatchScheduler::mu_"
+DIRECT = "DirectSequenceBatch::mu_"
+OLDEST = "OldestSequenceBatch::mu_"
+ENSEMBLE = "EnsembleContext::mutex_"
+STEP_CAP = "StepInflightRequestLimiter::mutex_"
 
 RECURSIVE = frozenset({STAGED, WAITING, AVAILABLE})
 

@@ -41,7 +41,7 @@ class LoadedModel:
         self.context.observer.arrived(self.name, request)
         if bound_to is None:
             effect = self.scheduler.enqueue(request)
-            if request.caller and self.limiter and not isinstance(effect, Staged):
+            if self.limiter and request.origin.caller and not isinstance(effect, Staged):
                 self.limiter.attempt_for_queued_call()
             return effect
         payload = Payload(self.context, bound_to=bound_to)
@@ -52,7 +52,7 @@ class LoadedModel:
         """Whether a running execution waits for a request that no instance of this model has been given yet."""
         payloads = (*self.limited.waiting, *(thread.unpushed for thread in self.scheduler.threads))
         return any(payload and payload.holds_call for payload in payloads) or any(
-            request.caller for request in self.scheduler.held_requests()
+            request.origin.caller for request in self.scheduler.held_requests()
         )
 
     def add_instances(self, configs: Sequence[Instance]) -> Iterator[ModelInstance]:

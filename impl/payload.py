@@ -24,6 +24,7 @@ class Payload(Movable):
         self.kind = kind
         self.bound_to = bound_to
         self.requests: list[Inference] = []
+        self.null_requests = 0  # they keep a Direct batch's requests in their slots' places, and count in its size
         self.size = 0
         self.submitted = False
         self.taken = False  # from then on the batcher leaves it alone
@@ -41,7 +42,7 @@ class Payload(Movable):
 
     @property
     def holds_call(self) -> bool:
-        return any(request.caller for request in self.requests)
+        return any(request.origin.caller for request in self.requests)
 
     def merge(self, other: "Payload") -> bool:
         """Takes over the other's requests, unless the two cannot share an execution."""

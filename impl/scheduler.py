@@ -39,6 +39,8 @@ class Scheduler:
         for name, model in self.models.items():
             model.callees = [self.models[callee] for callee in system.calls.get(name, ())]
             self._load(model)
+        for model in self.models.values():
+            model.scheduler.start(self.models)
         if self.limiter:  # instances load one at a time, so until now there was nothing to choose
             self.limiter.allocator = allocator or allocator_for(behaviour)
 
@@ -56,7 +58,11 @@ class Scheduler:
             round(request.run_ms * MS),
             request.priority,
             request.timeout_us,
-            request.shape if model.config.variable_shape else 0,
+            request.shape if model.config.tells_shapes_apart else 0,
+            sequence=request.sequence,
+            start=request.start,
+            end=request.end,
+            step_run_ns=tuple([(name, round(ms * MS)) for name, ms in request.step_run_ms]),
         )
         bound_to = None
         if request.instance is not None:

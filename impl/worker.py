@@ -6,7 +6,7 @@ from stallproof.impl.context import Context, Inference, Thread, ids
 from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.payload import Kind, Payload
 from stallproof.spec import events
-from stallproof.spec.events import Event
+from stallproof.spec.events import Event, together
 from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.properties import Situation
 from stallproof.spec.triton.behaviour import Patch
@@ -26,6 +26,7 @@ class Worker(Thread):
         self.payload: Payload | None = None
         self.calls_made = 0
         self.awaited: Inference | None = None
+        self.answers_sent = 0  # of its payload, where it was held up before the last
 
     @property
     def blocked_in_call(self) -> bool:
@@ -38,7 +39,7 @@ class Worker(Thread):
     def offer(self) -> Action | None:
         if self.next is Action.TAKE:
             return self.next if self.model.queues.source(self.served) else None
-        return None if self.blocked_in_call else self.next
+        return None if self.held_up or self.blocked_in_call else self.next
 
     def step(self) -> Event:
         if self.payload is None:
@@ -66,8 +67,7 @@ class Worker(Thread):
         self.model.queues.parked[self] = None
         self.next = Action.TAKE
         if Patch.WAKE_AFTER_IDLE in self.context.patches:
-            for thread in self.model.scheduler.threads:
-                thread.wake()
+            self.model.scheduler.instance_parked()
         return events.Parked()
 
     def take(self) -> Event:
@@ -83,7 +83,7 @@ class Worker(Thread):
         if len(payload.requests) > 1:
             self.context.observer.met(Situation.BATCH)
         self.context.observer.started(self, payload.requests)
-        return events.Took(ids(payload.requests), payloads=queued - len(source.payloads))
+        return events.Took(ids(payload.requests), queued - len(source.payloads), payload.null_requests)
 
     def wake_batcher(self, payload: Payload) -> Event:
         assert payload.batcher
@@ -98,21 +98,29 @@ class Worker(Thread):
         self.context.calls_made += 1
         self.context.observer.met(Situation.CALL)
         self.awaited = Inference(f"call#{self.context.calls_made}", self.context.now, caller=self)
+        if first := next((request for request in payload.requests if request.sequence), None):
+            self.awaited.sequence, self.awaited.start, self.awaited.end = first.sequence, first.start, first.end
         self.next = self._after_computing(payload)
         return events.Called(callee.name, callee.receive(self.awaited))
 
     def finish(self, payload: Payload) -> Event:
-        for request in payload.requests:
-            self.context.answer(request, Outcome.OK)
+        unanswered, effects = payload.requests[self.answers_sent :], []
+        for count, request in enumerate(unanswered, 1):
+            effects.append(self.context.answer(request, Outcome.OK, self))
+            if self.held_up:
+                self.answers_sent += count
+                return events.Finished(ids(unanswered[:count]), effect=together(effects))
         self.context.observer.finished(self)
-        self.calls_made, self.awaited = 0, None
+        self.calls_made, self.awaited, self.answers_sent = 0, None, 0
+        if payload.requests:
+            effects.append(self.model.scheduler.payload_ran(payload))
         if payload.batcher:
             payload.batcher.wake()  # before it has parked: the batcher may look too soon
         if payload.allocation:
             self.next = Action.RELEASE
         else:
             self._drop(payload)
-        return events.Finished(ids(payload.requests), woke_batcher=payload.batcher is not None)
+        return events.Finished(ids(unanswered), payload.batcher is not None, together(effects))
 
     def release(self, payload: Payload) -> Event:
         assert self.model.limiter
@@ -133,6 +141,8 @@ class Worker(Thread):
         return Action.CALL if more_calls else Action.FINISH
 
     def _drop(self, payload: Payload) -> None:
+        if payload.requests:
+            self.model.scheduler.payload_released(payload)
         self.payload = None
         self.next = None if payload.kind is Kind.EXIT else Action.PARK
         if self.next is None:

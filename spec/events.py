@@ -4,6 +4,7 @@ Models, instances and threads are given by name, and requests by id. A search ma
 so they are structs, which cost less to make than a sentence.
 """
 
+from collections.abc import Iterable
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -30,6 +31,87 @@ class BatcherNotWoken(Effect, frozen=True):
 
 class QueueFull(Effect, frozen=True):
     """The request is refused."""
+
+
+class Several(Effect, frozen=True):
+    effects: tuple[Effect, ...]  # in order
+
+
+def together(effects: Iterable[Effect | None]) -> Effect | None:
+    found = tuple(filter(None, effects))
+    return Several(found) if len(found) > 1 else found[0] if found else None
+
+
+# Of sequences
+
+
+class SequenceFault(Enum):
+    BATCH_ABOVE_ONE = auto()
+    NO_ID = auto()
+    NO_START = auto()  # the id is not known: it never started, has ended, or was reaped
+
+
+class SequenceRefused(Effect, frozen=True):
+    fault: SequenceFault
+    sequence: int
+
+
+class SlotTaken(Effect, frozen=True):
+    sequence: int
+    instance: str
+    slot: int
+
+
+class Backlogged(Effect, frozen=True):
+    sequence: int
+
+
+class SlotReleased(Effect, frozen=True):
+    instance: str
+    slot: int
+    to: int = 0  # the backlog's sequence that has it now
+
+
+class HandedOver(Effect, frozen=True):
+    """From its slot to Oldest's batcher."""
+
+    request: str
+
+
+# Of ensembles. `request` is the one that the ensemble got, but in `Offered`.
+
+
+class Offered(Effect, frozen=True):
+    ensemble: str
+    request: str
+    model: str
+    effect: Effect | None = None
+
+
+class BlockedAtCap(Effect, frozen=True):
+    ensemble: str
+    request: str
+    model: str  # of the step that has `max_inflight_requests` unanswered
+
+
+class PoolBlocked(Effect, frozen=True):
+    """A step's answer waits, since every thread that ensembles share is blocked at a cap."""
+
+
+class EnsembleAnswered(Effect, frozen=True):
+    ensemble: str
+    request: str
+    failed: bool
+
+
+class NeverAnswers(Effect, frozen=True):
+    ensemble: str
+    request: str
+
+
+class Crashed(Effect, frozen=True):
+    ensemble: str
+    request: str
 
 
 class Event(Struct, frozen=True):
@@ -84,6 +166,7 @@ class FoundPayloadTaken(Event, frozen=True):
 class HeldBack(Event, frozen=True):
     requests: Ids
     until: float  # on the scheduler's clock
+    effect: Effect | None = None
 
 
 class ChoseNothing(Event, frozen=True):
@@ -98,10 +181,31 @@ class Claimed(Event, frozen=True):
     """It has put the requests into a new payload, and counted a consumer as spoken for."""
 
     requests: Ids
+    effect: Effect | None = None
 
 
 class Pushed(Event, frozen=True):
     size: int
+    effect: Effect | None = None
+
+
+class FoundSlotsEmpty(Event, frozen=True):
+    effect: Effect | None = None
+
+
+# Other threads of a scheduler
+
+
+class Reaped(Event, frozen=True):
+    sequences: tuple[int, ...]  # idle for too long
+    rejected: Ids = ()  # timed out in the backlog
+    effect: Effect | None = None
+
+
+class LeftCap(Event, frozen=True):
+    """A thread that was blocked by `max_inflight_requests` goes on."""
+
+    gave_up: bool  # there is still no room
     effect: Effect | None = None
 
 
@@ -115,6 +219,7 @@ class Parked(Event, frozen=True):
 class Took(Event, frozen=True):
     requests: Ids
     payloads: int = 1  # more than one is a merge
+    null_requests: int = 0
 
 
 class TookStartUp(Event, frozen=True):
@@ -137,6 +242,7 @@ class Called(Event, frozen=True):
 class Finished(Event, frozen=True):
     requests: Ids
     woke_batcher: bool = False
+    effect: Effect | None = None
 
 
 class Released(Event, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from stallproof.checks.harness.simulator import simulate
-from stallproof.checks.harness.spaced import Director, End
+from stallproof.checks.harness.spaced import Arrive, Director, End
 from stallproof.checks.harness.stepped import Move, Setup, scenario_of
 from stallproof.spec.inputs.scenario import Action, Scenario
 from stallproof.spec.properties import DEADLOCK_FREEDOM, NO_STALLED_INSTANCE
@@ -35,7 +35,13 @@ def _spaced_out(run: Run) -> Scenario:
         if step.action is Action.SEND:
             request = next(requests)
             labels[request.id] = len(director.beats)
-            director.arrive(request.model, request.batch)
+            director.play(
+                [
+                    Arrive(
+                        len(director.beats), request.model, request.batch, request.sequence, request.start, request.end
+                    )
+                ]
+            )
         elif step.action is Action.TAKE:
             computing[step.thread] = next(executions, ())
         elif step.action in (Action.CALL, Action.FINISH):

@@ -11,9 +11,10 @@ from stallproof.checks.harness.snapshots import idle_threads, violations
 from stallproof.impl.context import MS, Inference, Thread
 from stallproof.impl.model import LoadedModel
 from stallproof.impl.scheduler import Scheduler
+from stallproof.impl.worker import Worker
 from stallproof.spec import events
 from stallproof.spec.events import Event, Found
-from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario
+from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario, StepObservation
 from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION, Property, Situation
 from stallproof.spec.results.run import Execution, RequestLog, Run, TraceStep, Violation, Wait
 
@@ -39,7 +40,10 @@ class Recorder(VirtualTime):
         self.unbroken = [each for each in PROPERTIES.values() if each.broken]
         self.notable = False
         self.grants: list[str] = []
-        self.arrivals: dict[Inference, str] = {}
+        self.arrivals: dict[Inference, tuple[str, float]] = {}  # the model, and the time
+        self.steps_of: dict[Inference, dict[int, Inference]] = {}
+        self.crashed_at: int | None = None  # the step after which nothing counts
+        self.unanswered_outcome = Outcome.PENDING
         self.answers: dict[Inference, tuple[Outcome, float]] = {}
         self.executions: list[Execution] = []
         self.execution_of: dict[Inference, int] = {}
@@ -47,7 +51,7 @@ class Recorder(VirtualTime):
 
     @property
     def watching(self) -> bool:
-        return in_ms(self.context.now) <= self.scenario.until_ms
+        return not self.context.crashed and in_ms(self.context.now) <= self.scenario.until_ms
 
     def met(self, situation: Situation) -> None:
         self.notable |= situation in (Situation.TIMEOUT, Situation.CLOSED_GATE)
@@ -58,7 +62,9 @@ class Recorder(VirtualTime):
     def arrived(self, model: str, request: Inference) -> None:
         super().arrived(model, request)
         if self.watching:
-            self.arrivals[request] = model
+            self.arrivals[request] = model, in_ms(self.context.now)
+            if request.step_of:
+                self.steps_of.setdefault(request.step_of.request, {})[request.step_of.step] = request
 
     def started(self, thread: Thread, requests: list[Inference]) -> None:
         super().started(thread, requests)
@@ -66,6 +72,7 @@ class Recorder(VirtualTime):
             self.running[thread] = len(self.executions)
             self.execution_of.update(dict.fromkeys(requests, len(self.executions)))
             names, size = tuple(each.id for each in requests), sum(each.batch for each in requests)
+            size += thread.payload.null_requests if isinstance(thread, Worker) and thread.payload else 0
             self.executions.append(
                 Execution(thread.name, thread.model_name, names, size, in_ms(self.context.now), None)
             )
@@ -85,8 +92,16 @@ class Recorder(VirtualTime):
         return event
 
     def write_step(self, thread: str, action: Action, model: LoadedModel, event: Event) -> None:
+        if self.crashed_at is not None:
+            return
         self.steps += 1
-        if self.steps <= self.traced_steps and self.watching:
+        in_time = in_ms(self.context.now) <= self.scenario.until_ms
+        if self.context.crashed:
+            self.crashed_at = self.steps
+            self.unanswered_outcome = Outcome.CRASHED if in_time else Outcome.PENDING
+            if self.steps > self.traced_steps or not in_time:
+                self._judge(self.unbroken)
+        if self.steps <= self.traced_steps and in_time:
             limiter = self.scheduler.limiter
             staged = tuple(each.name for each in limiter.best_first()) if limiter else ()
             idle, count = idle_threads(model), model.queues.shared.consumer_count
@@ -118,17 +133,30 @@ class Recorder(VirtualTime):
 
     def run(self, waits: tuple[Wait, ...]) -> Run:
         log = []
-        observed = {request.id: Observation(Outcome.PENDING) for request in self.scenario.requests}
-        for request, model in self.arrivals.items():
-            outcome, answered = self.answers.get(request, (Outcome.PENDING, None))
+        observed = {request.id: Observation(self.unanswered_outcome) for request in self.scenario.requests}
+        for request, (model, arrived) in self.arrivals.items():
+            outcome, answered = self.answers.get(request, (self.unanswered_outcome, None))
             execution = self.executions[self.execution_of[request]] if request in self.execution_of else None
             start = execution.start_ms if execution else None
-            log.append(RequestLog(request.id, model, request.batch, in_ms(request.arrived), outcome, start, answered))
-            if request.caller is None:
+            log.append(RequestLog(request.id, model, request.batch, arrived, outcome, start, answered))
+            if request.from_client and outcome in (Outcome.OK, Outcome.FAILED) and request in self.steps_of:
+                steps = self._steps_observed(request) if outcome is Outcome.OK else ()
+                observed[request.id] = Observation(outcome, end_ms=answered, steps=steps)
+            elif request.from_client:
                 timing = (start, answered, execution.batch_size) if execution and outcome is Outcome.OK else ()
                 observed[request.id] = Observation(outcome, *timing)
         violated, trace, executions = tuple(self.violations.values()), tuple(self.trace), tuple(self.executions)
         return Run(self.scenario, observed, violated, trace, self.steps, executions, tuple(log), waits)
+
+    def _steps_observed(self, request: Inference) -> tuple[StepObservation, ...]:
+        observed = []
+        for _, step in sorted(self.steps_of[request].items()):
+            if step in self.steps_of:
+                observed.append(StepObservation(steps=self._steps_observed(step)))
+            else:
+                execution = self.executions[self.execution_of[step]]
+                observed.append(StepObservation(execution.start_ms, execution.batch_size))
+        return tuple(observed)
 
     def _routine(self, event: Event, model: LoadedModel) -> bool:
         if self.notable or self.grants:
@@ -138,8 +166,10 @@ class Recorder(VirtualTime):
                 # It matters where the batcher gives up just before an instance parks.
                 return found is Found.OPEN_GATE or not any(worker.next is Action.PARK for worker in model.workers)
             case events.Parked():
-                return not model.scheduler.threads
+                return not model.config.batching
             case events.Released() | events.Attempted():
                 return not (model.limiter and model.limiter.staged)
+            case events.FoundSlotsEmpty(None) | events.Reaped((), (), None):
+                return True
             case _:
                 return isinstance(event, events.WokeBatcher | events.SleepEnded)

@@ -56,6 +56,8 @@ class Simulator(Recorder):
                 self.settle()
         # Past `until_ms` nothing is written down. It runs on to tell a hang from a slow answer.
         self.run_until(None)
+        if self.context.crashed:
+            return self.run(())
         for broken, message in violations(self.scheduler, {REQUEST_CONSERVATION} & set(self.unbroken)):
             self.violate(broken, message)
         hangs = list(violations_at_rest(self.scheduler, PROPERTIES.values()))

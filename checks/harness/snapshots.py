@@ -45,7 +45,7 @@ class LiveSnapshot(Snapshot):
     @cached_property
     def awaited(self) -> tuple[str, ...]:  # type: ignore[override]
         unanswered = self.scheduler.context.unanswered
-        return tuple(each.id for each in [each for each in unanswered if each.caller is None] or unanswered)
+        return tuple(each.id for each in [each for each in unanswered if each.from_client] or unanswered)
 
 
 def violations(
@@ -88,11 +88,13 @@ def waiting_payloads(model: LoadedModel) -> Iterator[Payload]:
 def _queues(model: LoadedModel) -> Iterator[QueueView]:
     queues = model.queues
     yield QueueView(model.name, queues.shared.consumer_count, len(queues.parked), shared_claims(model))
+    unpushed = {payload.bound_to for thread in model.scheduler.threads if (payload := thread.unpushed)}
     for instance in queues.instances:
         claims = len(instance.queue.payloads)
         if model.limiter:  # it sends unbound payloads to an instance's queue too
             passing = (*instance.queue.payloads, instance.staged_for)
             claims = len(instance.waiting) + sum(1 for payload in passing if payload and payload.bound_to)
+        claims += instance in unpushed
         yield QueueView(instance.name, instance.queue.consumer_count, instance.thread in queues.parked, claims)
 
 
@@ -127,7 +129,7 @@ def _executions(models: Iterable[LoadedModel]) -> Iterator[ExecutionView]:
     for model in models:
         for worker in model.workers:
             if worker.payload:
-                size = sum(request.batch for request in worker.payload.requests)
+                size = sum(request.batch for request in worker.payload.requests) + worker.payload.null_requests
                 yield ExecutionView(worker.name, size, model.config.max_batch_size)
 
 
@@ -144,9 +146,11 @@ def _limiter(limiter: RateLimiter) -> LimiterView:
 def _ledger(scheduler: Scheduler) -> LedgerView:
     held = []
     for model in scheduler.models.values():
-        running = (worker.payload for worker in model.workers if worker.payload and worker.executing)
-        for payload in chain(waiting_payloads(model), running):
+        for payload in waiting_payloads(model):
             held += payload.requests
+        for worker in model.workers:
+            if worker.payload and worker.executing:
+                held += worker.payload.requests[worker.answers_sent :]
         held += model.scheduler.held_requests()
     context = scheduler.context
     return LedgerView(*(tuple(r.id for r in group) for group in (context.unanswered, held, context.answered_again)))

@@ -26,10 +26,13 @@ class Arrive(NamedTuple):
     label: int
     model: str
     batch: int
+    sequence: int = 0
+    start: bool = False
+    end: bool = False
 
 
 class End(NamedTuple):
-    """The execution that holds this request stops computing, and makes its calls."""
+    """The execution that holds this request stops computing, and makes its calls. Of an ensemble's, the oldest."""
 
     label: int
     with_next: bool = False  # at the same moment as the next beat, so that their calls can share a batch
@@ -39,7 +42,7 @@ Beat = Arrive | End
 
 
 class Director(VirtualTime):
-    """An execution with a client's request in it lasts until the director ends it."""
+    """An execution with a client's request in it, or a step of one, lasts until the director ends it."""
 
     most_calls = 50_000
 
@@ -52,23 +55,29 @@ class Director(VirtualTime):
         self.beats: list[Beat] = []
         self.requests: dict[int, Request] = {}
         self.labels: dict[str, int] = {}
-        self.held: dict[int, tuple[Thread, int]] = {}  # each running request's thread and start
+        self.held: dict[int, tuple[Thread, int]] = {}  # each running request's oldest execution: its thread and start
+        self.running: dict[Thread, tuple[list[int], int]] = {}  # the labels in each held execution, and its start
 
     def started(self, thread: Thread, requests: list[Inference]) -> None:
-        labels = [self.labels[request.id] for request in requests if request.caller is None]
-        self.held |= dict.fromkeys(labels, (thread, self.context.now))
+        labels = [self.labels[request.origin.id] for request in requests if request.origin.caller is None]
+        if labels:
+            self.running[thread] = labels, self.context.now
+        for label in labels:
+            self.held.setdefault(label, (thread, self.context.now))
         self.computed_at[thread] = inf if labels else self.context.now
 
     def arrive(self, model: str, batch: int | None = None) -> None:
-        """By default it sends a full batch, which leaves the batcher at once and alone."""
+        """By default it sends a full batch, which leaves the batcher at once, or a sequence of one request."""
         config = self.system.models[model]
         full = max(1, config.max_batch_size) if config.batching else 1
-        self.play([Arrive(len(self.beats), model, batch or full)])
+        sequence = (len(self.requests) + 1, True, True) if self.system.takes_sequences(model) else (0, False, False)
+        self.play([Arrive(len(self.beats), model, batch or full, *sequence)])
 
     def play(self, beats: Iterable[Beat]) -> None:
         for beat in beats:
             if isinstance(beat, Arrive):
                 request = Request(f"r{len(self.requests) + 1}", self._now_ms, beat.model, beat.batch, SPACING_MS)
+                request = replace(request, sequence=beat.sequence, start=beat.start, end=beat.end)
                 self.requests[beat.label], self.labels[request.id] = request, beat.label
                 self.scheduler.send(request)
                 self.settle()
@@ -97,8 +106,17 @@ class Director(VirtualTime):
         return round(self.context.now / MS)
 
     def _end(self, thread: Thread) -> None:
-        for label in [label for label, (holder, _) in self.held.items() if holder is thread]:
-            run_ms = round((self.context.now - self.held.pop(label)[1]) / MS)
-            self.requests[label] = replace(self.requests[label], run_ms=run_ms)
+        labels, start = self.running.pop(thread)
+        run_ms = round((self.context.now - start) / MS)
+        for label in labels:
+            request = self.requests[label]
+            self.held.pop(label, None)
+            if self.system.models[request.model].ensemble:
+                for other, (others, since) in self.running.items():
+                    if label in others:
+                        self.held.setdefault(label, (other, since))
+                self.requests[label] = replace(request, step_run_ms=(*request.step_run_ms, (thread.model_name, run_ms)))
+            else:
+                self.requests[label] = replace(request, run_ms=run_ms)
         self.computed_at[thread] = self.context.now
         self.set_alarm(thread, self.context.now + EXECUTION_LATENESS)

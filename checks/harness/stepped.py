@@ -30,6 +30,9 @@ class Send(NamedTuple):
     timeout_us: int = 0
     shape: int = 0
     instance: int | None = None
+    sequence: int = 0
+    start: bool = False
+    end: bool = False
 
 
 class Tick(NamedTuple):

@@ -4,16 +4,19 @@ A scheduler stands between a request's arrival and the payload that carries it t
 and it may have threads of its own.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from math import inf
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from stallproof.impl.context import MS, Inference, Thread
 from stallproof.impl.payload import Payload
 from stallproof.spec.events import Effect
 from stallproof.spec.inputs.scenario import Action
 from stallproof.spec.state_marks import Deadline
+
+if TYPE_CHECKING:
+    from stallproof.impl.model import LoadedModel
 
 LONGEST_SLEEP = 500 * MS  # of a thread that waits for requests or at its gate
 
@@ -42,7 +45,7 @@ class SchedulerThread(Thread):
         return self.next is Action.TIME_OUT
 
     def wake(self) -> None:
-        raise NotImplementedError
+        """Has it look again, if it is one that other threads wake."""
 
     # For those who look on. None of these changes anything.
 
@@ -83,9 +86,22 @@ class SchedulerThread(Thread):
 class ModelScheduler:
     threads: Sequence[SchedulerThread] = ()
 
+    def start(self, models: Mapping[str, "LoadedModel"]) -> None:
+        """Called once, when every model has its instances."""
+
     def enqueue(self, request: Inference) -> Effect | None:
         """Takes a request in, on the thread of its sender. If it refuses the request, it also answers it."""
         raise NotImplementedError
+
+    def payload_ran(self, payload: Payload) -> Effect | None:
+        """Its requests are answered, and its instance still has its resources."""
+        return None
+
+    def payload_released(self, payload: Payload) -> None:
+        """The limiter, if it is on, has had those back."""
+
+    def instance_parked(self) -> None:
+        """Called only under the patch `wake-after-idle`."""
 
     def held_requests(self) -> Iterable[Inference]:
         """The requests that it has taken in, and has neither answered nor put into a payload."""

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from stallproof.spec.triton.behaviour import RELEASED, Behaviour
-from stallproof.spec.triton.config import Instance, System
+from stallproof.spec.triton.config import Ensemble, Instance, System
 from stallproof.spec.triton.config_text import config_text
 
 FORMAT_VERSION = 1
@@ -19,7 +19,7 @@ class Action(StrEnum):
     # `client`
     SEND = "send"
     RELOAD = "reload"
-    # `MODEL/batcher`
+    # `MODEL/batcher` and `MODEL/batcher-N`. `MODEL/reaper` has only `time-out`.
     CHECK_GATE = "check-gate"
     SLEEP = "sleep"
     TIME_OUT = "time-out"
@@ -33,6 +33,8 @@ class Action(StrEnum):
     RELEASE = "release"
     ALLOCATE = "allocate"
     PARK = "park"
+    # `ENSEMBLE/offers`, which also has `time-out`
+    OFFER = "offer"
 
 
 class Outcome(StrEnum):
@@ -40,6 +42,9 @@ class Outcome(StrEnum):
     TIMEOUT = "timeout"
     QUEUE_FULL = "queue_full"
     PENDING = "pending"
+    REFUSED = "refused"  # by a sequence batcher
+    FAILED = "failed"  # any error from an ensemble
+    CRASHED = "crashed"  # the server died first
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +58,10 @@ class Request:
     timeout_us: int = 0
     shape: int = 0  # where the model has a variable shape, only equal values share a batch
     instance: int | None = None  # makes it a payload bound to that instance, past the batcher
+    sequence: int = 0
+    start: bool = False
+    end: bool = False
+    step_run_ms: tuple[tuple[str, float], ...] = ()  # to an ensemble, by model; `run_ms` is for those not named
 
 
 @dataclass(frozen=True)
@@ -79,13 +88,31 @@ class ScheduledStep:
 
 
 @dataclass(frozen=True, slots=True)
+class StepObservation:
+    """One step of an ensemble: its execution, or the steps of a nested ensemble."""
+
+    start_ms: float | None = None
+    batch_size: int | None = None
+    steps: tuple["StepObservation", ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        if self.steps:
+            return {"steps": [step.to_json() for step in self.steps]}
+        return {"start_ms": self.start_ms, "batch_size": self.batch_size}
+
+
+@dataclass(frozen=True, slots=True)
 class Observation:
     outcome: Outcome
     start_ms: float | None = None
     end_ms: float | None = None
     batch_size: int | None = None
+    steps: tuple[StepObservation, ...] = ()  # of an ensemble that answered well
 
     def to_json(self) -> dict[str, Any]:
+        if self.steps or self.outcome is Outcome.FAILED:
+            steps = {"steps": [step.to_json() for step in self.steps]} if self.steps else {}
+            return {"outcome": self.outcome.value, "end_ms": self.end_ms, **steps}
         timing = {"start_ms": self.start_ms, "end_ms": self.end_ms, "batch_size": self.batch_size}
         return {"outcome": self.outcome.value} | (timing if self.outcome is Outcome.OK else {})
 
@@ -103,8 +130,13 @@ class Scenario:
     observed: Mapping[str, Observation] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        models = self.system.models
+        models = {name: model for name, model in self.system.models.items() if not model.ensemble}
+        ensembles = {name: model.ensemble for name, model in self.system.models.items() if model.ensemble}
+        caps = {name: ensemble.max_inflight for name, ensemble in ensembles.items() if ensemble.max_inflight}
         optional = {
+            "max_inflight_requests": caps,
+            "answers_in_order": caps
+            and [name for name, each in models.items() if each.preserve_ordering or each.decoupled],
             "device_blocking": [name for name, model in models.items() if model.device_blocking],
             "triton_version": str(self.behaviour.release),
             "patches": list(self.behaviour.patch_names),
@@ -117,8 +149,9 @@ class Scenario:
             "about": self.about,
             "server_args": list(self.system.server.args),
             "models": {name: config_text(model) for name, model in models.items()},
+            **({"ensembles": {name: _steps_json(each) for name, each in ensembles.items()}} if ensembles else {}),
             "calls": {caller: list(callees) for caller, callees in self.system.calls.items() if callees},
-            "requests": [_request_json(request) for request in self.requests],
+            "requests": [_request_json(request, self.system) for request in self.requests],
             "until_ms": self.until_ms,
             **{name: value for name, value in optional.items() if value},
             **({} if self.loop_from is None else {"loop_from": self.loop_from}),
@@ -128,14 +161,26 @@ class Scenario:
         return config_text(replace(self.system.models[reload.model], instances=reload.instances))
 
 
-def _request_json(request: Request) -> dict[str, Any]:
+def _steps_json(ensemble: Ensemble) -> list[dict[str, Any]]:
+    return [{"model": step.model, "after": list(step.after)} for step in ensemble.steps]
+
+
+def _run_ms_json(request: Request, system: System) -> float | dict[str, float]:
+    if not system.models[request.model].ensemble:
+        return request.run_ms
+    others = dict.fromkeys(system.step_models(request.model), request.run_ms) if request.run_ms else {}
+    return others | dict(request.step_run_ms)
+
+
+def _request_json(request: Request, system: System) -> dict[str, Any]:
     optional = {"priority": request.priority, "timeout_us": request.timeout_us, "shape": request.shape}
+    optional |= {"sequence": request.sequence, "start": request.start, "end": request.end}
     return {
         "id": request.id,
         "at_ms": request.at_ms,
         "model": request.model,
         "batch": request.batch,
-        "run_ms": request.run_ms,
+        "run_ms": _run_ms_json(request, system),
         **{name: value for name, value in optional.items() if value},
         **({} if request.instance is None else {"instance": request.instance}),
     }

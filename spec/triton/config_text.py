@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy
+from stallproof.spec.triton.config import Batching, Direct, Instance, ModelConfig, QueuePolicy, SequenceBatching
 
 VARIABLE_INPUT = 'input [{ name: "INPUT" data_type: TYPE_FP32 dims: [-1] }]'
 
@@ -20,6 +20,8 @@ def config_text(config: ModelConfig) -> str:
     lines.append(f"instance_group [{', '.join(groups)}]")
     if config.batching:
         lines.append(f"dynamic_batching {_batching(config.batching)}")
+    if config.sequences:
+        lines.append(f"sequence_batching {_sequences(config.sequences)}")
     return "\n".join(lines) + "\n"
 
 
@@ -59,3 +61,16 @@ def _batching(batching: Batching) -> str:
         batching.default_priority and f"default_priority_level: {batching.default_priority}",
         *(f"priority_queue_policy {{ key: {level} value {_policy(own)} }}" for level, own in batching.level_policies),
     )
+
+
+def _sequences(sequences: SequenceBatching) -> str:
+    strategy = sequences.strategy
+    delay = strategy.delay_us and f"max_queue_delay_microseconds: {strategy.delay_us}"
+    if isinstance(strategy, Direct):
+        utilization = strategy.min_utilization and f"minimum_slot_utilization: {strategy.min_utilization}"
+        own = f"direct {_block(utilization, delay)}"
+    else:
+        candidates = strategy.candidates and f"max_candidate_sequences: {strategy.candidates}"
+        preferred = strategy.preferred_sizes and f"preferred_batch_size: {list(strategy.preferred_sizes)}"
+        own = f"oldest {_block(candidates, preferred, delay)}"
+    return _block(f"max_sequence_idle_microseconds: {sequences.idle_us}", own)

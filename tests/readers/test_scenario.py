@@ -85,7 +85,7 @@ def test_nonsense_in_observed_is_left_out(observed):
         ({"reloads": [{"at_ms": 0, "model": "ghost", "config": ""}]}, "ghost"),
         ({"models": {"m": "max_batch_size: 1_0"}}, "1_0"),
         ({"models": {"m": "dynamic_batching { preferred_batch_size: 2 }"}}, "preferred"),
-        ({"models": {"m": "sequence_batching {}"}}, "not modelled"),
+        ({"models": {"m": "sequence_batching { iterative_sequence: true }"}}, "not modelled"),
         ({"models": {"m": "instance_group { passive: true }"}}, "passive"),
         (
             {"models": {"m": NEEDS_TWO}, "server_args": "--rate-limit=execution_count --rate-limit-resource=R:1"},

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from threading import Event
+from typing import Any
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
@@ -152,7 +153,7 @@ class BatcherMachine(SchedulerMachine):
         odd_one=st.sampled_from(({}, {}, {"priority": 1}, {"shape": 1}, {"timeout_us": 1_000})),
     )
     def burst_while_instances_are_slow(
-        self, sizes: list[int], pause: int, batcher_late: bool, odd_one: dict[str, int]
+        self, sizes: list[int], pause: int, batcher_late: bool, odd_one: dict[str, Any]
     ) -> None:
         (model,) = self.models
         self.run_threads(lambda name, action: True)

@@ -11,6 +11,7 @@ from math import ceil, inf
 
 from stallproof.impl import locks
 from stallproof.impl.context import Context, Inference, ids
+from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import LimitedModel
 from stallproof.impl.schedulers.dynamic.batch_choice import BatchRules, Scan
@@ -26,17 +27,27 @@ from stallproof.spec.triton.releases import ReleaseTrait
 
 
 class Batcher(SchedulerThread):
-    def __init__(self, context: Context, name: str, config: ModelConfig, batching: Batching, model: LimitedModel):
+    def __init__(
+        self,
+        context: Context,
+        name: str,
+        model_name: str,
+        config: ModelConfig,
+        batching: Batching,
+        model: LimitedModel,
+        bound_to: ModelInstance | None = None,
+    ) -> None:
         self.context = context
-        self.name = f"{name}/batcher"
-        self.model_name = name
+        self.name = name
+        self.model_name = model_name
+        self.bound_to = bound_to  # where it serves one instance alone
         self.model = model
         self.lock = context.lock(locks.BATCHER)
         self.rules = BatchRules(config)
         self.prefetching = not batching.prefetch_blockers or not ReleaseTrait.CONSUMER_GATE.is_in(context.release)
         self.variable_shape = config.variable_shape
         self.queue = RequestQueue(context, batching)
-        self.payload = Payload(context)
+        self.payload = Payload(context, bound_to=bound_to)
         self.closed = False
         self.queued_size = 0
         self.target = 0
@@ -130,7 +141,7 @@ class Batcher(SchedulerThread):
             with self.lock:
                 with self.payload.lock:
                     if self.closed or self.payload.taken:
-                        self.payload, self.closed, self.target = Payload(self.context), False, 0
+                        self.payload, self.closed, self.target = Payload(self.context, bound_to=self.bound_to), False, 0
                 if not self.queue:
                     self._sleep(Waiting.FOR_REQUESTS, self.context.now + LONGEST_SLEEP)
                     return events.CheckedGate(Found.NO_REQUESTS, rejected)

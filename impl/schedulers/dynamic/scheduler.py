@@ -15,7 +15,7 @@ from stallproof.spec.triton.config import Batching, ModelConfig
 class DynamicScheduler(ModelScheduler):
     def __init__(self, context: Context, name: str, config: ModelConfig, batching: Batching, model: LimitedModel):
         self.context = context
-        self.batcher = Batcher(context, name, config, batching, model)
+        self.batcher = Batcher(context, f"{name}/batcher", name, config, batching, model)
         self.threads = (self.batcher,)
 
     def enqueue(self, request: Inference) -> Effect | None:
@@ -24,6 +24,9 @@ class DynamicScheduler(ModelScheduler):
         self.context.observer.met(Situation.FULL_QUEUE)
         self.context.answer(request, Outcome.QUEUE_FULL)
         return QueueFull()
+
+    def instance_parked(self) -> None:
+        self.batcher.wake()
 
     def held_requests(self) -> Iterable[Inference]:
         return *self.batcher.queued(), *self.batcher.queue.rejected

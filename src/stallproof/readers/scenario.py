@@ -1,8 +1,9 @@
 """Reads a scenario or a saved counterexample: the inverse of `Scenario.to_json`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from stallproof.readers.models.refusals.scheduler import group_refusals, schedul
 from stallproof.readers.models.scheduling import instances_of, model_config
 from stallproof.readers.pbtxt.parse import parse_config
 from stallproof.readers.pbtxt.tokens import Refused
+from stallproof.readers.scenario_ensembles import read_ensembles
 from stallproof.readers.server_args import parse_server_args
 from stallproof.readers.strict_json import Fields, read_json
 from stallproof.spec.errors import MAX_MODELS, MAX_REQUESTS, InputError, LimitError
@@ -24,16 +26,22 @@ from stallproof.spec.inputs.scenario import (
     Request,
     Scenario,
     ScheduledStep,
+    StepObservation,
 )
 from stallproof.spec.triton.behaviour import Behaviour, parse_patches
 from stallproof.spec.triton.config import ModelConfig, ServerConfig, System
+from stallproof.spec.triton.config_text import config_text
 from stallproof.spec.triton.releases import DEFAULT_RELEASE, parse_release
 
 _FIELDS = (
     *("format_version", "about", "server_args", "models", "calls", "requests", "until_ms", "observed"),
     *("device_blocking", "triton_version", "patches", "reloads", "schedule", "loop_from"),
+    *("ensembles", "max_inflight_requests", "answers_in_order"),
 )
-_REQUEST_FIELDS = ("id", "at_ms", "model", "batch", "run_ms", "priority", "timeout_us", "shape", "instance")
+_REQUEST_FIELDS = (
+    *("id", "at_ms", "model", "batch", "run_ms", "priority", "timeout_us", "shape", "instance"),
+    *("sequence", "start", "end"),
+)
 
 
 def read_scenario(path: Path) -> Scenario:
@@ -47,6 +55,8 @@ def scenario_from_json(document: object, file: str) -> Scenario:
     top.allow_only(_FIELDS)
     server, behaviour = _server(top)
     models = _models(top)
+    models |= read_ensembles(top, models, behaviour.release)
+    system = System(models, _calls(top, models), server)
     reloads = tuple(_reload(each, models) for each in top.items("reloads", ("at_ms", "model", "config"), []))
     ever = {name: list(model.instances) for name, model in models.items()}
     most = {name: len(instances) for name, instances in ever.items()}
@@ -63,8 +73,8 @@ def scenario_from_json(document: object, file: str) -> Scenario:
     if loop_from is not None and loop_from >= len(schedule):
         top.fail(f"loop_from is {loop_from}, past the schedule's {len(schedule)} steps")
     return Scenario(
-        system=System(models, _calls(top, models), server),
-        requests=_requests(top, models, most),
+        system=system,
+        requests=_requests(top, system, most),
         until_ms=top.time("until_ms"),
         about=top.text("about", ""),
         behaviour=behaviour,
@@ -104,6 +114,12 @@ def _models(top: Fields) -> dict[str, ModelConfig]:
     models = {name: _config(texts.text(name), name, texts) for name in texts.names()}
     for name in top.texts("device_blocking"):
         models[name] = replace(models[_known(name, models, top)], device_blocking=True)
+        if models[name].sequences:
+            top.fail(
+                f"{name!r} has sequence_batching, so Triton gives each instance a thread: drop it from device_blocking"
+            )
+    for name in top.texts("answers_in_order"):
+        models[name] = replace(models[_known(name, models, top)], preserve_ordering=True)
     return models
 
 
@@ -114,9 +130,10 @@ def _config(text: str, name: str, place: Fields) -> ModelConfig:
         place.fail(
             f"Triton would refuse {name!r}, at line {refused.line} of its config: {refused.cause}. {refused.fix}"
         )
-    for scheduler in ("sequence_batching", "ensemble_scheduling"):
-        if config.HasField(scheduler):
-            place.fail(f"{name!r} has {scheduler}, which is not modelled: use dynamic_batching or no scheduler")
+    if config.HasField("ensemble_scheduling"):
+        place.fail(f"{name!r} has ensemble_scheduling: list its steps under `ensembles` instead")
+    if config.sequence_batching.iterative_sequence:
+        place.fail(f"{name!r} has iterative_sequence, which is not modelled: leave it out")
     for refusal in chain(scheduler_refusals(config), group_refusals(config, None)):
         place.fail(f"Triton would refuse {name!r}: {refusal.cause}. {refusal.fix}")
     for group in config.instance_group:
@@ -139,36 +156,72 @@ def _calls(top: Fields, models: Mapping[str, ModelConfig]) -> dict[str, tuple[st
 def _reload(entry: Fields, models: Mapping[str, ModelConfig]) -> Reload:
     name = _known(entry.text("model"), models, entry)
     old, new = models[name], _config(entry.text("config"), name, entry)
-    if replace(new, instances=old.instances, device_blocking=old.device_blocking) != old:
+    if old.sequences or old.ensemble:
+        entry.fail(f"{name!r} is a sequence model or an ensemble, whose reload is not modelled")
+    if config_text(replace(old, instances=new.instances)) != config_text(new):
         entry.fail(f"an in-place reload may change only instance_group, and this one changes more of {name!r}")
     return Reload(entry.time("at_ms"), name, new.instances)
 
 
-def _requests(top: Fields, models: Mapping[str, ModelConfig], instances: Mapping[str, int]) -> tuple[Request, ...]:
+def _requests(top: Fields, system: System, instances: Mapping[str, int]) -> tuple[Request, ...]:
+    models, takes_sequences, step_models = system.models, cache(system.takes_sequences), cache(system.step_models)
     entries = top.items("requests", _REQUEST_FIELDS)
     if len(top.values["requests"]) > MAX_REQUESTS:
         raise LimitError(f"past the limit of {MAX_REQUESTS:,} requests a scenario", top.file)
     requests: dict[str, Request] = {}
     for entry in entries:
+        name = _known(entry.text("model"), models, entry)
+        runners = step_models(name)
+        is_ensemble = models[name].ensemble is not None
         request = Request(
             id=entry.text("id"),
             at_ms=entry.time("at_ms"),
-            model=_known(entry.text("model"), models, entry),
+            model=name,
             batch=entry.whole("batch", 1, least=1),
-            run_ms=entry.time("run_ms", 0),
+            run_ms=0 if is_ensemble else entry.time("run_ms", 0),
             priority=entry.whole("priority", 0),
             timeout_us=entry.whole("timeout_us", 0),
             shape=entry.whole("shape", 0),
             instance=entry.whole("instance") if entry.has("instance") else None,
+            sequence=entry.whole("sequence", least=1) if entry.has("sequence") else 0,
+            start=_flag(entry, "start"),
+            end=_flag(entry, "end"),
+            step_run_ms=_step_run_ms(entry, name, runners) if is_ensemble else (),
         )
-        largest = models[request.model].max_batch_size
-        if request.batch > max(largest, 1):
-            entry.fail(f"batch {request.batch} is above the max_batch_size of {request.model!r}, {largest}")
+        for runner in runners:
+            if request.batch > max(largest := models[runner].max_batch_size, 1):
+                entry.fail(f"batch {request.batch} is above the max_batch_size of {runner!r}, {largest}")
+        if (request.sequence or request.start or request.end) and not takes_sequences(name):
+            entry.fail(
+                f"{name!r} has no sequence_batching, nor has any model that it leads to: "
+                "drop sequence, start and end, or add sequence_batching to its config"
+            )
+        if request.instance is not None and (is_ensemble or models[name].sequences):
+            entry.fail(f"a request to {name!r} cannot be bound to an instance: its scheduler chooses")
         if request.instance is not None and request.instance >= instances[request.model]:
             entry.fail(f"{request.model!r} has no instance {request.instance}: they count from 0")
         if requests.setdefault(request.id, request) is not request:
             entry.fail(f"the id {request.id!r} is used twice: give each request its own")
     return tuple(requests.values())
+
+
+def _flag(entry: Fields, key: str) -> bool:
+    value = entry.values[key] if entry.has(key) else False
+    if not isinstance(value, bool):
+        entry.fail(f"{key} must be true or false")
+    return value
+
+
+def _step_run_ms(entry: Fields, ensemble: str, runners: Collection[str]) -> tuple[tuple[str, float], ...]:
+    if not entry.values.get("run_ms"):
+        return ()
+    if not isinstance(entry.values["run_ms"], dict):
+        entry.fail(f"{ensemble!r} is an ensemble, so run_ms must give each model's time, as in {{MODEL: 100}}")
+    times = entry.child("run_ms")
+    for name in times.names():
+        if name not in runners:
+            times.fail(f"{name!r} runs no step of {ensemble!r}: those that do are {', '.join(islice(runners, 10))}")
+    return tuple((name, times.time(name)) for name in times.names())
 
 
 def _schedule(top: Fields) -> tuple[ScheduledStep, ...]:
@@ -191,5 +244,14 @@ def _observed(top: Fields) -> dict[str, Observation]:
             entry = Fields(value, top.file)
             start, end = (entry.time(key) if entry.has(key) else None for key in ("start_ms", "end_ms"))
             size = entry.whole("batch_size") if entry.has("batch_size") else None
-            observed[name] = Observation(Outcome(entry.text("outcome")), start, end, size)
+            observed[name] = Observation(Outcome(entry.text("outcome")), start, end, size, _observed_steps(entry))
     return observed
+
+
+def _observed_steps(entry: Fields) -> tuple[StepObservation, ...]:
+    return tuple(
+        StepObservation(steps=_observed_steps(step))
+        if step.has("steps")
+        else StepObservation(step.time("start_ms"), step.whole("batch_size"))
+        for step in entry.items("steps", ("start_ms", "batch_size", "steps"), [])
+    )

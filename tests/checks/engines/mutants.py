@@ -105,7 +105,7 @@ MUTANTS = [
     ),
     *breaking(
         "no-lost-wakeup",
-        ("park without waking", Worker, "park", "thread.wake()", "pass"),
+        ("park without waking", Worker, "park", "self.model.scheduler.instance_parked()", "pass"),
         ("forget an early wake-up", Batcher, "wake", "self.wake_kept = True", "pass"),
     ),
     *breaking(

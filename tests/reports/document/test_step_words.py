@@ -10,6 +10,8 @@ from tests.support import DATA
 def example(kind):
     """A value of a type that events hold."""
     match kind:
+        case msgspec.inspect.StructType() if kind.cls is events.Effect:
+            return events.QueueFull()
         case msgspec.inspect.StructType():
             return kind.cls(*(example(field.type) for field in kind.fields if field.required))
         case msgspec.inspect.EnumType():

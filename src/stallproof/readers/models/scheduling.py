@@ -4,7 +4,20 @@ from collections.abc import Sequence
 
 from stallproof.readers.pbtxt.schema import InstanceGroup, Message
 from stallproof.spec.errors import MAX_INSTANCES, LimitError
-from stallproof.spec.triton.config import Batching, Instance, ModelConfig, QueuePolicy, Resource
+from stallproof.spec.triton.config import (
+    DEFAULT_IDLE_US,
+    Batching,
+    Direct,
+    Ensemble,
+    EnsembleStep,
+    Instance,
+    ModelConfig,
+    Oldest,
+    QueuePolicy,
+    Resource,
+    SequenceBatching,
+    as_float32,
+)
 
 _TWO_ON_A_CPU = ("onnxruntime", "tensorflow")
 
@@ -16,6 +29,11 @@ def model_config(config: Message, instances: Sequence[Instance], device_blocking
         batching=_batching(config.dynamic_batching) if config.HasField("dynamic_batching") else None,
         variable_shape=any(has_variable_shape(each) or each.is_shape_tensor for each in config.input),
         device_blocking=device_blocking,
+        sequences=_sequences(config.sequence_batching) if config.HasField("sequence_batching") else None,
+        ensemble=_ensemble(config.ensemble_scheduling) if config.HasField("ensemble_scheduling") else None,
+        preserve_ordering=config.dynamic_batching.preserve_ordering
+        or config.sequence_batching.oldest.preserve_ordering,
+        decoupled=config.model_transaction_policy.decoupled,
     )
 
 
@@ -62,3 +80,28 @@ def _policy(policy: Message) -> QueuePolicy:
         allow_override=policy.allow_timeout_override,
         delay_on_timeout=policy.timeout_action == policy.DELAY,
     )
+
+
+def _sequences(batching: Message) -> SequenceBatching:
+    oldest, direct = batching.oldest, batching.direct
+    strategy: Direct | Oldest
+    if batching.HasField("oldest"):
+        sizes = tuple(oldest.preferred_batch_size)
+        strategy = Oldest(oldest.max_candidate_sequences, sizes, oldest.max_queue_delay_microseconds)
+    else:
+        strategy = Direct(_as_written(direct.minimum_slot_utilization), direct.max_queue_delay_microseconds)
+    return SequenceBatching(strategy, batching.max_sequence_idle_microseconds or DEFAULT_IDLE_US)
+
+
+def _as_written(number: float) -> float:
+    """A field of 32 bits gives 0.6000000238 for 0.6."""
+    return next((short for digits in range(9) if as_float32(short := round(number, digits)) == number), number)
+
+
+def _ensemble(scheduling: Message) -> Ensemble:
+    writers = {tensor: number for number, step in enumerate(scheduling.step) for tensor in step.output_map.values()}
+    steps = []
+    for step in scheduling.step:
+        after = {writers[tensor] for tensor in step.input_map.values() if tensor in writers}
+        steps.append(EnsembleStep(step.model_name, tuple(sorted(after))))
+    return Ensemble(tuple(steps), scheduling.max_inflight_requests)

@@ -82,7 +82,7 @@ def _variants(
     has_sequences = config.HasField("sequence_batching")
     on_gpu = any(instance.gpu is not None for instance in instances)
     blocks = config.backend == "tensorrt" and flags.tensorrt_blocks_device and on_gpu and not has_sequences
-    written = model_config(config, instances, blocks)
+    written = replace(model_config(config, instances, blocks), sequences=None, ensemble=None)
     if not (written.batching or has_sequences) and flags.auto_complete:
         turns_on = any(code.auto_dynamic_batching for code in draft.code.values())
         written = replace(written, batching=Batching()) if turns_on else written
