@@ -4,7 +4,7 @@ Models, instances and threads are given by name, and requests by id. A search ma
 so they are structs, which cost less to make than a sentence.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from msgspec import Struct
@@ -116,6 +116,13 @@ class Crashed(Effect, frozen=True):
 
 class Event(Struct, frozen=True):
     """One step of one thread."""
+
+
+def effects_of(cause: Event | Effect) -> Iterator[Effect]:
+    """All that followed from it, in order."""
+    for effect in cause.effects if isinstance(cause, Several) else filter(None, [getattr(cause, "effect", None)]):
+        yield effect
+        yield from effects_of(effect)
 
 
 # The client

@@ -16,7 +16,7 @@ from stallproof.spec import events
 from stallproof.spec.events import Event, Found
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario, StepObservation
 from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION, Property, Situation
-from stallproof.spec.results.run import Execution, RequestLog, Run, TraceStep, Violation, Wait
+from stallproof.spec.results.run import Execution, Loss, RequestLog, Run, TraceStep, Violation, Wait
 
 LONGEST_TRACE = 2_000
 SHORTEST_TRACE = 100
@@ -44,6 +44,7 @@ class Recorder(VirtualTime):
         self.steps_of: dict[Inference, dict[int, Inference]] = {}
         self.crashed_at: int | None = None  # the step after which nothing counts
         self.unanswered_outcome = Outcome.PENDING
+        self.first_loss: Loss | None = None
         self.answers: dict[Inference, tuple[Outcome, float]] = {}
         self.executions: list[Execution] = []
         self.execution_of: dict[Inference, int] = {}
@@ -85,6 +86,8 @@ class Recorder(VirtualTime):
         self.notable = True
         if self.watching:
             self.answers[request] = outcome, in_ms(self.context.now)
+            if outcome in (Outcome.REFUSED, Outcome.FAILED) and request.from_client and not self.first_loss:
+                self.first_loss = Loss(request.id, outcome, self.steps)
 
     def step(self, thread: Thread, action: Action) -> Event:
         event = super().step(thread, action)
@@ -138,7 +141,12 @@ class Recorder(VirtualTime):
             outcome, answered = self.answers.get(request, (self.unanswered_outcome, None))
             execution = self.executions[self.execution_of[request]] if request in self.execution_of else None
             start = execution.start_ms if execution else None
-            log.append(RequestLog(request.id, model, request.batch, arrived, outcome, start, answered))
+            if request in self.steps_of:
+                start = arrived  # an ensemble has no queue
+            whole = request.step_of.request.id if request.step_of else None
+            log.append(
+                RequestLog(request.id, model, request.batch, arrived, outcome, start, answered, request.sequence, whole)
+            )
             if request.from_client and outcome in (Outcome.OK, Outcome.FAILED) and request in self.steps_of:
                 steps = self._steps_observed(request) if outcome is Outcome.OK else ()
                 observed[request.id] = Observation(outcome, end_ms=answered, steps=steps)
@@ -146,7 +154,17 @@ class Recorder(VirtualTime):
                 timing = (start, answered, execution.batch_size) if execution and outcome is Outcome.OK else ()
                 observed[request.id] = Observation(outcome, *timing)
         violated, trace, executions = tuple(self.violations.values()), tuple(self.trace), tuple(self.executions)
-        return Run(self.scenario, observed, violated, trace, self.steps, executions, tuple(log), waits)
+        return Run(
+            self.scenario,
+            observed,
+            violated,
+            trace,
+            self.steps,
+            executions,
+            tuple(log),
+            waits,
+            first_loss=self.first_loss,
+        )
 
     def _steps_observed(self, request: Inference) -> tuple[StepObservation, ...]:
         observed = []

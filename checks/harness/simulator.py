@@ -10,6 +10,7 @@ from stallproof.checks.harness.snapshots import violations, violations_at_rest
 from stallproof.checks.harness.wait_graph import wait_for_graph
 from stallproof.impl.context import MS
 from stallproof.spec.errors import InputError
+from stallproof.spec.events import NeverAnswers, effects_of
 from stallproof.spec.inputs.scenario import CLIENT, Action, Reload, Request, Scenario, ScheduledStep
 from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION
 from stallproof.spec.results.run import Run
@@ -64,7 +65,16 @@ class Simulator(Recorder):
         for broken, message in hangs:
             if broken.id not in self.violations:
                 self.violate(broken, message)
+                if (index := self._step_that_dropped_an_answer()) is not None:
+                    at_ms = self.trace[index].at_ms
+                    self.violations[broken.id] = replace(self.violations[broken.id], at_ms=at_ms, step=index)
         return self.run(wait_for_graph(self.scheduler) if hangs else ())
+
+    def _step_that_dropped_an_answer(self) -> int | None:
+        for index, step in enumerate(self.trace):
+            if any(isinstance(effect, NeverAnswers) for effect in effects_of(step.event)):
+                return index
+        return None
 
     def _act_as_client(self, event: Request | Reload) -> None:
         model = self.scheduler.models[event.model]

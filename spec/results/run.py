@@ -44,7 +44,7 @@ class Execution:
 
 @dataclass(frozen=True, slots=True)
 class RequestLog:
-    """One request's life. Calls between models are requests too."""
+    """One request's life. Calls between models, and the steps of ensembles, are requests too."""
 
     id: str
     model: str
@@ -53,6 +53,8 @@ class RequestLog:
     outcome: Outcome
     start_ms: float | None
     answered_ms: float | None
+    sequence: int = 0
+    step_of: str | None = None  # the request to the ensemble whose step it is
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,19 @@ class Violation:
     step: int  # the index of the step after which it was first seen; the trace may end before it
 
 
+@dataclass(frozen=True)
+class Loss:
+    """A client's request that a sequence batcher refused, or an ensemble failed. That breaks no property."""
+
+    request: str
+    outcome: Outcome
+    step: int  # the index of the step that answered it; the trace may end before it
+
+
 class WaitCause(StrEnum):
     CALL = auto()  # for the answer to a call
+    SLOT = auto()  # for a call that is in a sequence batcher's backlog
+    DROPPED = auto()  # for an answer that an ensemble will never send
     COUNT = auto()  # for a consumer count that hides an idle instance
     RESOURCE = auto()  # staged, and does not fit
     BEHIND_TOP = auto()  # staged, and would fit, but attempts look at another
@@ -104,6 +117,7 @@ class Run:
     waits: tuple[Wait, ...] = ()  # of a deadlock
     query: str | None = None
     readings: tuple[Reading, ...] = ()
+    first_loss: Loss | None = None
 
     def violation(self, property_id: str) -> Violation | None:
         return next((found for found in self.violations if found.property == property_id), None)

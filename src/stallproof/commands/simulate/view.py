@@ -26,6 +26,7 @@ from stallproof.reports.document.view import View
 from stallproof.reports.document.words import figure, listed, moment, sentence, titled, visible
 from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.results.run import Reading, Run, Violation
+from stallproof.spec.triton.releases import ReleaseTrait
 
 SAME_SCALE = 30  # values within this factor of each other are taken to share a unit
 
@@ -47,13 +48,13 @@ class SimulateView(View):
         if run.query is not None:
             blocks.append(_readings(run, limits))
         blocks += request_sections(run, limits)
-        if limits.extras and run.trace and not run.violations:
+        if (limits.extras or run.first_loss) and run.trace and not run.violations:
             blocks.append(Section("Steps", [Trace(run)], anchor="steps"))
         violated = list(dict.fromkeys(violation.property for violation in _hang_first(run)))
         if violated:
             result = Paragraph(f"This run violates {listed(violated)}.", tone=Tone.BAD)
             steps = [f"`stallproof explain {violated[0]}` gives the cause and the cure."]
-            steps += [] if run.scenario.behaviour.patches else ["--patch all runs the same file on a patched Triton."]
+            steps += _ways_out(run)
         else:
             result = Paragraph("No property is violated in this run.", tone=Tone.GOOD)
             steps = ["`stallproof replay FILE` runs the same file on a real Triton."]
@@ -92,6 +93,15 @@ def opening(scenario: Scenario) -> Iterator[Block]:
     yield Paragraph(scenario_assumed_text(scenario), "Assumed")
     if scenario.about:
         yield Paragraph(scenario.about, "Scenario")
+
+
+def _ways_out(run: Run) -> list[str]:
+    behaviour = run.scenario.behaviour
+    steps = [] if behaviour.patches else ["--patch all runs the same file on a patched Triton."]
+    cured_in = ReleaseTrait.ENSEMBLE_CRASH.until
+    if ReleaseTrait.ENSEMBLE_CRASH.is_in(behaviour.release) and any(log.step_of for log in run.log):
+        steps.append(f'With "triton_version": "{cured_in}" in the file, its ensembles survive a refused step.')
+    return steps
 
 
 def _hang_first(run: Run) -> list[Violation]:
