@@ -61,6 +61,11 @@ def figure(value: float | None) -> str:
     return f"{value:.2f}".rstrip("0").rstrip(".") if abs(value) >= 100 else f"{value:.5g}"
 
 
+def rounded(value: float) -> str:
+    """An estimate, to about three digits."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
 def moment(ms: float | None) -> str:
     """Leaves out the microseconds by which the simulator settles ties."""
     return figure(ms and round(ms, 2))

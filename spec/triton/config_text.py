@@ -12,8 +12,10 @@ def quoted(text: str) -> str:
     return f'"{"".join(plain)}"'
 
 
-def config_text(config: ModelConfig) -> str:
-    groups = (_group(instance, len(list(alike))) for instance, alike in groupby(config.instances))
+def config_text(config: ModelConfig, on_every_gpu: bool = False) -> str:
+    """`on_every_gpu` writes GPU 0's instances with no list of GPUs, so that Triton repeats them on each that it has."""
+    instances = [each for each in config.instances if not (on_every_gpu and each.gpu)]
+    groups = (_group(instance, len(list(alike)), on_every_gpu) for instance, alike in groupby(instances))
     lines = [f"max_batch_size: {config.max_batch_size}"]
     if config.variable_shape:
         lines.append(VARIABLE_INPUT)
@@ -30,7 +32,7 @@ def _block(*fields: object) -> str:
     return " ".join(["{", *(field for field in fields if field and isinstance(field, str)), "}"])
 
 
-def _group(instance: Instance, count: int) -> str:
+def _group(instance: Instance, count: int, on_every_gpu: bool) -> str:
     resources = ", ".join(
         _block(f"name: {quoted(r.name)}", r.is_global and "global: true", f"count: {r.count}")
         for r in instance.resources
@@ -38,7 +40,8 @@ def _group(instance: Instance, count: int) -> str:
     limiter = _block(resources and f"resources [{resources}]", instance.priority and f"priority: {instance.priority}")
     return _block(
         f"count: {count}",
-        "kind: KIND_CPU" if instance.gpu is None else f"kind: KIND_GPU gpus: [{instance.gpu}]",
+        "kind: KIND_CPU" if instance.gpu is None else "kind: KIND_GPU",
+        instance.gpu is not None and not on_every_gpu and f"gpus: [{instance.gpu}]",
         (resources or instance.priority) and f"rate_limiter {limiter}",
     )
 
