@@ -6,4 +6,5 @@
   args: [.]
   # A change to one model can hang another, so the whole repository is checked and not just the staged files.
   pass_filenames: false
-  files: \.(pbtxt|py|toml|ya?ml|json)$
+  # A pattern would miss a deleted callee, which pre-commit never lists, and a launcher, which can have any name.
+  always_run: true

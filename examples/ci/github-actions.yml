@@ -28,19 +28,19 @@ jobs:
           SOURCE: ${{ vars.STALLPROOF_SOURCE }}
         run: python -m pip install "${SOURCE:?set the repository variable STALLPROOF_SOURCE}"
 
-      # Exits 1 on a finding and 3 on an undecided item. Either fails the job.
+      # Exits 1 on a finding and 3 on an undecided item. Either fails the job, and is shown on its line.
       - name: Check the models
-        run: stallproof check models
+        run: stallproof check models --format github
 
       - name: Write the reports
         id: reports
         if: ${{ !cancelled() }}
         run: |
-          stallproof check models --format markdown >> "$GITHUB_STEP_SUMMARY" || test $? -ne 2
-          stallproof check models --format sarif --output stallproof.sarif || test $? -ne 2
+          stallproof check models --format markdown >> "$GITHUB_STEP_SUMMARY" || [[ $? == [13] ]]
+          stallproof check models --format sarif --output stallproof.sarif || [[ $? == [13] ]]
 
       # This needs code scanning. Without it, drop this step and the permission security-events.
-      - name: Show the findings on the changed lines
+      - name: Upload the findings to code scanning
         if: ${{ !cancelled() && steps.reports.outcome == 'success' }}
         uses: github/codeql-action/upload-sarif@v4
         with:

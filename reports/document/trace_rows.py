@@ -17,7 +17,7 @@ from stallproof.spec.results.run import Run, TraceStep, Violation
 
 COUNT_PROPERTIES = ("consumer-count", "no-lost-wakeup")
 HANG = "deadlock-freedom"
-NUMERIC_COLUMNS = ("step", "ms", "idle", "waiting", "count")
+NUMERIC_COLUMNS = ("step", "ms", "idle", "backlog", "count")
 MOST_ROWS = 14
 MOST_STAGED = 3
 MARK = ">"
@@ -75,7 +75,7 @@ class TraceRows:
                 cells["model"] = Cell(spell(step.model))
             cells["idle"] = Cell(str(max(step.idle, 0)))
             if self.overclaimed:
-                cells["waiting"] = Cell(str(max(-step.idle, 0)))
+                cells["backlog"] = Cell(str(max(-step.idle, 0)))
         if self.shows_count:
             cells["count"] = Cell(str(step.count), Tone.BAD if step.count != step.idle else Tone.PLAIN)
         if self.shows_heap:

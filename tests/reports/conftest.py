@@ -1,6 +1,8 @@
 import pytest
 
 from tests.reports.showing import emit
+from tests.support import cli
+from tools.browser import chromium, installed
 
 
 @pytest.fixture
@@ -13,3 +15,26 @@ def shown(tmp_path, monkeypatch):
         return (tmp_path / "report").read_text(encoding="utf-8")
 
     return show
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not installed():
+        pytest.skip("needs chromium and chromedriver")
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def page(browser, tmp_path):
+    def load(report, **look):
+        """`report` is a record, a view, or a command line."""
+        if isinstance(report, list):
+            assert cli(*report, "--format", "html", "--output", tmp_path / "page.html").exit_code != 2
+        else:
+            emit(report, "html", tmp_path / "page.html")
+        browser.complaints()
+        browser.open(tmp_path / "page.html", **look)
+        return browser
+
+    return load

@@ -11,7 +11,8 @@ from markupsafe import Markup
 
 from stallproof.reports.document import plots
 from stallproof.reports.document.blocks import DetailLimits, Outline
-from stallproof.reports.document.step_words import short_names, step_text
+from stallproof.reports.document.short_names import short_names
+from stallproof.reports.document.step_words import step_text
 from stallproof.reports.document.trace_rows import NUMERIC_COLUMNS, TraceRows
 from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph, wait_text
@@ -66,7 +67,7 @@ def _inline(text: str) -> Markup:
     parts = []
     for part, is_code in code_spans(visible(text)):
         if is_code:
-            parts.append(Markup("<code>{}</code>").format(_unbroken(part)))
+            parts.append(Markup("<code>{}</code>").format(_path(part)))
         else:
             link = Markup('<a href="{}" rel="noreferrer">{}</a>')
             parts += (link.format(url, words) if url else _unbroken(words) for words, url in upstream_links(part))
@@ -78,6 +79,11 @@ def _unbroken(text: str) -> Markup:
     whole = Markup('<span class="whole">{}</span>')
     parts = LINE_NUMBER.split(visible(text))
     return Markup().join(whole.format(part) if number % 2 else part for number, part in enumerate(parts))
+
+
+def _path(text: str) -> Markup:
+    """It breaks best after a slash."""
+    return Markup("/<wbr>").join(map(_unbroken, text.split("/")))
 
 
 @cache
@@ -95,7 +101,7 @@ def _environment() -> Environment:
         kind=lambda value: type(value).__name__,
         code_line=lambda text: Markup.escape(visible_code(text)),
         inline=_inline,
-        unbroken=_unbroken,
+        path=_path,
         code_spans=code_spans,
         counted=counted,
         figure=figure,
@@ -110,7 +116,7 @@ def _environment() -> Environment:
         index_rows=index_rows,
         plots=plots,
         newline=Markup("\n"),
-        spelling=lambda run: short_names(run.scenario.system.models, LONGEST_NAME),
+        spelling=lambda names: short_names(names, LONGEST_NAME),
         TraceRows=TraceRows,
         wait_graph=wait_graph,
         charts=charts,

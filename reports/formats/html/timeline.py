@@ -47,7 +47,7 @@ class Bar:
     y: float
     width: float
     title: str = ""
-    stuck: bool = False
+    style: str = ""  # a class of page.css: "stuck", "wait" or "rejected"
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Timeline:
     levels: Sequence[CountPoint]
     left_out: int
     pitch: int  # the width of a column
-    legend: tuple[str, str]  # of the plot's two lines
+    legend: tuple[str, str]  # of the plot's lines; with no second name there is one line
     shows_count: bool
 
     @property
@@ -107,7 +107,10 @@ def timeline(told: TraceRows) -> Timeline:
     model = trace[told.marked].model if told.marked is not None else next(batching, "")
     plotted = told.shows_idle and model and columns
     levels = _levels(told, columns, model, LANE * (len(lanes) + 1)) if plotted else []
-    legend = ("should be" if told.overclaimed else "idle", "count") if told.shows_count else ("idle", "waiting")
+    if told.shows_count:
+        legend = "should be" if told.overclaimed else "idle", "count"
+    else:
+        legend = "idle", "backlog" if told.overclaimed else ""
     bars = list(_executions(told, columns, middles, pitch * len(columns)))
     waits = list(_stagings(columns, middles, pitch))
     return Timeline(
@@ -153,7 +156,7 @@ def _executions(told: TraceRows, columns: Sequence[Column], middles: dict[str, i
             yield Bar(start, middles[step.thread], x - start)
     stuck = {wait.waiter for wait in told.waits}
     for thread, start in began.items():
-        yield Bar(start, middles[thread], width - start, stuck=thread in stuck)
+        yield Bar(start, middles[thread], width - start, style="stuck" if thread in stuck else "")
 
 
 def _stagings(columns: Sequence[Column], middles: dict[str, int], pitch: int) -> Iterator[Bar]:

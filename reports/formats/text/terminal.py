@@ -22,7 +22,7 @@ from stallproof.reports.document.blocks import (
     Trace,
 )
 from stallproof.reports.document.plots import plot_in_words
-from stallproof.reports.document.step_words import short_names
+from stallproof.reports.document.short_names import short_names
 from stallproof.reports.document.trace_rows import LOOP, MARK, TraceRows
 from stallproof.reports.document.view import View
 from stallproof.reports.document.wait_order import wait_graph

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from stallproof.readers.files import check_nesting, read_bytes, shown, too_deep
-from stallproof.spec.errors import InputError
+from stallproof.spec.errors import MAX_FILE_BYTES, InputError
 
 _LATEST_MS = 1e15
 
 
-def read_json(path: Path) -> object:
-    data, file = read_bytes(path), shown(path)
+def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> object:
+    data, file = read_bytes(path, limit), shown(path)
 
     def unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
         found: dict[str, object] = {}

@@ -126,6 +126,7 @@ def test_the_hooks_command(add_models, sample, status):
     add_models(sample)
     (hook,) = read_yaml(ROOT / ".pre-commit-hooks.yaml")
     assert cli(*hook["entry"].split()[1:], *hook["args"]).exit_code == status
+    assert hook["always_run"], "a commit that only deletes a callee, or edits a launcher, must be checked"
 
 
 def test_the_workflow_fails_on_a_finding_and_still_reports_it(project, add_models):

@@ -124,3 +124,26 @@ def test_markdown_closes_a_lasso(shown):
 def test_markdown_fits_a_comment(shown):
     findings = (records.finding(f"m{n}", message=f"Cause {n}.\n" + "word " * 900) for n in range(500))
     assert len(shown(CheckReport(records.ASSUMED, findings=tuple(findings)), "markdown")) < 65_536
+
+
+def test_github_annotates_what_needs_action(shown):
+    odd = records.finding(file="a,b:c.pbtxt", message="100% wrong.\n::error::x")
+    report = records.check_report()
+    lines = shown(replace(report, findings=(report.findings[3], odd)), "github").splitlines()
+    assert lines[0] == (
+        "::error file=a%2Cb%3Ac.pbtxt,line=14,title=stallproof consumer-drift"
+        "::100%25 wrong.%0A::error::x%0AFix: Set the delay to 0."
+    )
+    assert [line.split()[0] for line in lines] == [
+        "::error",
+        "::error",
+        "::notice",
+        "::warning",
+        "stallproof",
+        "Assumed:",
+    ]
+
+
+@pytest.mark.parametrize("report", varied_reports())
+def test_github_has_an_error_exactly_when_the_run_fails(shown, report):
+    assert ("::error " in shown(report, "github")) == (report.exit_code != 0)

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from html.parser import HTMLParser
+from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
@@ -31,7 +32,8 @@ class Page(HTMLParser):
         self.feed(html)
 
     def handle_starttag(self, tag, attrs):
-        if tag != "code":  # backticks in a name can end a span of code, which is text either way
+        # Backticks in a name can end a span of code, and a slash lets a line break. Both are text either way.
+        if tag not in ("code", "wbr"):
             self.parts.update([tag, *(f"{tag} {name}" for name, _ in attrs)])
 
     def handle_data(self, data):
@@ -66,6 +68,13 @@ def test_sarif(shown, make, name):
 def test_junit(shown, make, name):
     text = "".join(ElementTree.fromstring(shown(make(name), "junit")).itertext())
     assert holds(text, name)
+
+
+def test_github(shown, make, name):
+    lines = shown(make(name), "github").split("\n")
+    assert all(line.isprintable() for line in lines)
+    assert len(lines) == len(shown(make("ranker"), "github").split("\n"))
+    assert holds(unquote("".join(lines)), name) or make is records.verify_report
 
 
 def test_html(shown, make, name):

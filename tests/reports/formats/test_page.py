@@ -3,27 +3,6 @@
 import pytest
 
 from tests.reports import records
-from tests.reports.browser import chromium, installed
-from tests.reports.showing import emit
-
-pytestmark = pytest.mark.skipif(not installed(), reason="needs chromium and chromedriver")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
-
-
-@pytest.fixture
-def page(browser, tmp_path):
-    def load(report, **look):
-        emit(report, "html", tmp_path / "page.html")
-        browser.complaints()
-        browser.open(tmp_path / "page.html", **look)
-        return browser
-
-    return load
 
 
 @pytest.mark.parametrize("make", records.REPORTS)
@@ -53,7 +32,16 @@ def test_the_page_names_the_step_that_lost_the_count(page):
 def test_the_keyboard_steps_through(page):
     shown = page(records.leak())
     assert shown.texts(".now") == ["Step 5 at 4 ms, ranker/0: merges 2 payloads and runs r1, r2 (idle: 1, count: 0)"]
-    keys = [("ArrowLeft", 4), ("Tab", 4), ("End", 7), ("ArrowRight", 7), ("Home", 1), ("ArrowRight", 2), ("v", 5)]
+    keys = [
+        ("ArrowLeft", 4),
+        ("Tab", 4),
+        ("Tab", 4),
+        ("End", 7),
+        ("ArrowRight", 7),
+        ("Home", 1),
+        ("ArrowRight", 2),
+        ("v", 5),
+    ]
     for key, step in keys:
         shown.press(key)
         assert shown.texts(".now")[0].startswith(f"Step {step} ")

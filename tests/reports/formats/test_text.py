@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from stallproof.reports.document.wait_order import wait_graph
 from stallproof.spec import events
 from stallproof.spec.inputs.scenario import Action
-from stallproof.spec.results.findings import CheckReport, Level
+from stallproof.spec.results.findings import CheckReport, Level, Suppressed
 from stallproof.spec.results.run import Violation, Wait
 from tests.reports import records
 from tests.reports.showing import emit
@@ -165,3 +165,38 @@ def test_a_wait_cycle_is_found_whenever_there_is_one(edges):
     cycle = wait_graph([Wait(waiter, holder, "waits") for waiter, holder in edges]).cycle
     assert bool(cycle) != nx.is_directed_acyclic_graph(nx.DiGraph(edges))
     assert [wait.holder for wait in cycle] == [wait.waiter for wait in cycle[1:] + cycle[:1]]
+
+
+def test_notes_and_baselined_findings_take_a_line_each_rule(shown):
+    notes = [
+        records.finding(f"m{n}", rule, Level.NOTE) for rule in ("lost-wakeup", "ensemble-backlog") for n in range(9)
+    ]
+    known = tuple(Suppressed(records.finding(f"m{n}"), "in the baseline") for n in range(40))
+    lines = squeezed(shown(checked(*notes, suppressed=known)))
+    assert [line for line in lines if "m0" in line] == [
+        "note[lost-wakeup] m0, m1, m2 and 6 more",
+        "note[ensemble-backlog] m0, m1, m2 and 6 more",
+        "- consumer-drift in m0, m1, m2 and 37 more: in the baseline",
+    ]
+    assert shown(checked(*notes), verbose=True).count("Fix:") == len(notes)
+    assert "Fix:" in shown(checked(*notes, fail_on=Level.NOTE))
+
+
+@pytest.mark.parametrize("outstanding", ["findings", "undecided", "not_modelled", "suppressed", "warnings"])
+def test_nothing_to_fix_is_said_only_when_nothing_is_outstanding(shown, outstanding):
+    assert "Nothing to fix" in shown(checked())
+    assert "Nothing to fix" not in shown(
+        replace(checked(), **{outstanding: getattr(records.check_report(), outstanding)})
+    )
+
+
+def test_verify_leaves_bounds_and_assumptions_to_verbose(shown):
+    text = shown(records.verify_report())
+    assert "2 instances" not in text and "steps are atomic" not in text and "--verbose" in text
+
+
+def test_an_upstream_change_is_a_link(shown):
+    report = checked(records.finding(fix="Build core#509, not encore#1."))
+    url = "https://github.com/triton-inference-server/core/pull/509"
+    assert [shown(report, each).count(url) for each in ("text", "markdown", "html")] == [1, 1, 1]
+    assert "/pull/1" not in shown(report)

@@ -27,6 +27,7 @@ from stallproof.spec.results.edits import TextEdit
 from stallproof.spec.results.findings import CheckReport, Finding, Level, Undecided
 
 MANY_ALIKE = 3
+LONGEST_LIST = 50  # of names, in a rule's one line
 MOST_OPEN_TRACES = 3
 # A trace shows its run's hang, or else its first violation. These rules' runs can have others before their own.
 RULE_PROPERTIES = {"consumer-drift": "consumer-count", "lost-wakeup": "no-lost-wakeup"}
@@ -38,7 +39,8 @@ def finding_blocks(report: CheckReport, limits: DetailLimits) -> Iterator[Block]
     gravest_first = sorted(report.findings, key=lambda finding: list(Level).index(finding.level))
     if limits.extras:
         anchors = UniqueNames()
-        yield from _every_finding(gravest_first, limits, anchors)
+        by_rule = grouped(gravest_first, lambda finding: (finding.level, finding.rule))
+        yield from _every_finding([finding for alike in by_rule for finding in alike], limits, anchors)
         yield from _undecided(report.undecided, limits, anchors)
         return
     # A note that does not fail the run takes one line for its whole rule.
@@ -48,12 +50,15 @@ def finding_blocks(report: CheckReport, limits: DetailLimits) -> Iterator[Block]
     yield from _undecided(report.undecided, limits, UniqueNames())
     if notes:
         lines = [line_for_rule(f"note[{alike[0].rule}]", alike) for alike in grouped(notes, lambda note: note.rule)]
-        yield Section("Notes (--verbose gives each in full)", [Paragraph(line) for line in lines], Tone.INFO)
+        yield Section(
+            "Notes (--verbose gives each in full)", [Paragraph(line, continues=True) for line in lines], Tone.INFO
+        )
 
 
 def line_for_rule(label: str, items: Sequence[Finding | Undecided]) -> str:
     names = list(dict.fromkeys(name for item in items for name in names_of(item)))
-    return f"{label} {listed(names, 3)}"
+    named = listed(names, 3)
+    return f"{label} {named if len(named) <= LONGEST_LIST else listed(names, 1)}"
 
 
 def names_of(item: Finding | Undecided) -> Sequence[str]:

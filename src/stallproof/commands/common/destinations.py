@@ -5,24 +5,18 @@ in a checked folder is read too, and may be replaced.
 """
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
 from stallproof.readers.files import before_reading, shown
+from stallproof.readers.own_output import OPENING_BYTES, is_own_output
 from stallproof.reports.files import check_writable
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.settings import Settings
 
 FileIdentity = tuple[int, int] | str
-
-_OUR_OPENINGS = re.compile(
-    rb'\s*\Z|\s*\{\s*"format_version"|\s*\{\s*"\$schema": *"[^"]*sarif|Assumed: |## stallproof|# Run with: promtool'
-    rb'|<!doctype html>.*<title>stallproof|<\?xml[^>]*>\s*<testsuites name="stallproof',
-    re.DOTALL,
-)
 
 
 class _WouldReplaceInput(BaseException):
@@ -103,6 +97,6 @@ def _identity(path: Path) -> FileIdentity:
 def _is_ours(path: Path) -> bool:
     try:
         with path.open("rb") as file:
-            return bool(_OUR_OPENINGS.match(file.read(4096)))
+            return not (opening := file.read(OPENING_BYTES)).strip() or is_own_output(opening)
     except OSError:
         return False

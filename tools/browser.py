@@ -8,7 +8,14 @@ import subprocess
 from contextlib import contextmanager
 from http.client import HTTPConnection
 
-KEYS = {"ArrowLeft": "\ue012", "ArrowRight": "\ue014", "Home": "\ue011", "End": "\ue010", "Tab": "\ue004"}
+KEYS = {
+    "ArrowLeft": "\ue012",
+    "ArrowRight": "\ue014",
+    "Home": "\ue011",
+    "End": "\ue010",
+    "Tab": "\ue004",
+    "Enter": "\ue007",
+}
 FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -49,9 +56,12 @@ class Browser:
     def devtools(self, command, **params):
         return self.call("/goog/cdp/execute", {"cmd": command, "params": params})
 
-    def open(self, file, width=1100, scheme="light"):
+    def open(self, file, width=1100, scheme="light", media="screen", scripts=True):
+        self.devtools("Emulation.setScriptExecutionDisabled", value=not scripts)
         self.devtools("Emulation.setDeviceMetricsOverride", width=width, height=900, deviceScaleFactor=1, mobile=False)
-        self.devtools("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+        self.devtools(
+            "Emulation.setEmulatedMedia", media=media, features=[{"name": "prefers-color-scheme", "value": scheme}]
+        )
         self.call("/url", {"url": file.as_uri()})
 
     def value(self, expression):
@@ -60,8 +70,12 @@ class Browser:
     def texts(self, selector):
         return self.value(f"[...document.querySelectorAll({json.dumps(selector)})].map((e) => e.textContent.trim())")
 
-    def press(self, key):
-        strokes = [{"type": kind, "value": KEYS.get(key, key)} for kind in ("keyDown", "keyUp")]
+    def click(self, selector):
+        (element,) = self.call("/element", {"using": "css selector", "value": selector}).values()
+        self.call(f"/element/{element}/click", {})
+
+    def press(self, *keys):
+        strokes = [{"type": kind, "value": KEYS.get(key, key)} for key in keys for kind in ("keyDown", "keyUp")]
         self.call("/actions", {"actions": [{"type": "key", "id": "keyboard", "actions": strokes}]})
 
     def complaints(self):
