@@ -5,7 +5,7 @@ import re
 OPENING_BYTES = 4096
 
 _OPENINGS = (
-    rb'\s*\{\s*"format_version"',
+    rb'\{\s+"format_version": [0-9]+,',  # Terraform's plans open alike, with a version in quotes
     rb'\s*\{\s*"\$schema": *"[^"]*sarif',
     rb'<\?xml[^>]*>\s*<testsuites name="stallproof',
     rb"<!doctype html>.*<title>stallproof",

@@ -10,6 +10,7 @@ from stallproof.readers.monitoring.documents import Scalar
 from stallproof.readers.monitoring.files import CONTEXT_WORDS, HELM_SUFFIXES, OTHER_LANGUAGES, QUERY_WORDS
 from stallproof.readers.monitoring.scraping import monitors_in_template
 from stallproof.readers.monitoring.shapes import HELM_ACTION, QUERY_KEY, Finder, has_triton_query
+from stallproof.readers.own_output import is_own_output
 from stallproof.spec.errors import MAX_FILE_BYTES, InputError, LimitError
 from stallproof.spec.inputs.monitoring import PREFIX, TRITON_PREFIX, Consumer, Monitoring, Obstacle, Unread
 
@@ -77,7 +78,7 @@ class _Reader:
                 raise
             self._found.warnings.append(f"Not searched for queries: {error}")
             return ""
-        return decode(data, "replace")
+        return "" if path not in self._named and is_own_output(data) else decode(data, "replace")
 
     def _parse(self, path: Path, source: str) -> None:
         file = shown(path)
