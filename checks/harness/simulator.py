@@ -3,18 +3,22 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
+from heapq import heappop, heappush
+from math import ceil, inf
 
 from stallproof.checks.harness.lasso import Lasso
 from stallproof.checks.harness.recorder import Recorder
 from stallproof.checks.harness.snapshots import violations, violations_at_rest
 from stallproof.checks.harness.wait_graph import wait_for_graph
-from stallproof.impl.context import MS
+from stallproof.impl.context import MS, Inference
 from stallproof.spec.errors import InputError
 from stallproof.spec.events import NeverAnswers, effects_of
-from stallproof.spec.inputs.scenario import CLIENT, Action, Reload, Request, Scenario, ScheduledStep
+from stallproof.spec.inputs.scenario import CLIENT, Action, Outcome, Reload, Request, Scenario, ScheduledStep
 from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION
 from stallproof.spec.results.run import Run
 from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
+
+CLIENT_TURNAROUND = MS  # from an answer to the request that waited for it
 
 
 class ScheduleError(InputError):
@@ -43,18 +47,15 @@ class Simulator(Recorder):
         super().__init__(scenario)
         self.requests = deque(sorted(scenario.requests, key=lambda request: request.at_ms))
         self.reloads = deque(sorted(scenario.reloads, key=lambda reload: reload.at_ms))
+        self.due: list[tuple[int, int, Request | Reload]] = []  # a heap, by time and then by order
+        self.followers: dict[str, list[Request]] = {}  # by the id of the request whose answer they wait for
 
     def play(self) -> Run:
         self._follow(self.scenario.schedule)
         for thread in self.scheduler.threads():
             self.signalled(thread)
         self.settle()
-        inputs: list[Request | Reload] = [*self.reloads, *self.requests]
-        for event in sorted(inputs, key=lambda event: event.at_ms):
-            if event.at_ms <= self.scenario.until_ms:
-                self.run_until(round(event.at_ms * MS))
-                self._act_as_client(event)
-                self.settle()
+        self._play_inputs()
         # Past `until_ms` nothing is written down. It runs on to tell a hang from a slow answer.
         self.run_until(None)
         if self.context.crashed:
@@ -69,6 +70,37 @@ class Simulator(Recorder):
                     at_ms = self.trace[index].at_ms
                     self.violations[broken.id] = replace(self.violations[broken.id], at_ms=at_ms, step=index)
         return self.run(wait_for_graph(self.scheduler) if hangs else ())
+
+    def _play_inputs(self) -> None:
+        answered = {request.id for request in self.answers}
+        inputs: list[Request | Reload] = [*self.reloads, *self.requests]
+        for event in inputs:
+            if isinstance(event, Request) and event.after is not None and event.after not in answered:
+                self.followers.setdefault(event.after, []).append(event)
+            else:
+                self._make_due(event, earliest=0)
+        while True:
+            # While a client waits, any alarm may bring its answer, and so its next request.
+            next_alarm = self.alarms[0][0] if self.followers and self.alarms else inf
+            if self.due and self.due[0][0] <= next_alarm:
+                time, _, event = heappop(self.due)
+                self.run_until(time)
+                self._act_as_client(event)
+                self.settle()
+            elif next_alarm <= self.scenario.until_ms * MS:
+                self.run_until(ceil(next_alarm))
+            else:
+                return
+
+    def _make_due(self, event: Request | Reload, earliest: int) -> None:
+        time = max(round(event.at_ms * MS), earliest)
+        if time <= round(self.scenario.until_ms * MS):
+            heappush(self.due, (time, next(self.order), event))
+
+    def answered(self, request: Inference, outcome: Outcome) -> None:
+        super().answered(request, outcome)
+        for follower in self.followers.pop(request.id, ()) if request.from_client else ():
+            self._make_due(follower, earliest=self.context.now + CLIENT_TURNAROUND)
 
     def _step_that_dropped_an_answer(self) -> int | None:
         for index, step in enumerate(self.trace):

@@ -62,6 +62,7 @@ class Request:
     start: bool = False
     end: bool = False
     step_run_ms: tuple[tuple[str, float], ...] = ()  # to an ensemble, by model; `run_ms` is for those not named
+    after: str | None = None  # it is sent at `at_ms`, or once the request with this id has its answer if that is later
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,7 @@ def _run_ms_json(request: Request, system: System) -> float | dict[str, float]:
 
 def _request_json(request: Request, system: System) -> dict[str, Any]:
     optional = {"priority": request.priority, "timeout_us": request.timeout_us, "shape": request.shape}
-    optional |= {"sequence": request.sequence, "start": request.start, "end": request.end}
+    optional |= {"sequence": request.sequence, "start": request.start, "end": request.end, "after": request.after}
     return {
         "id": request.id,
         "at_ms": request.at_ms,
