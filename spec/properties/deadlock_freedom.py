@@ -25,11 +25,12 @@ PROPERTY = Property(
     Entry(
         "deadlock-freedom",
         None,
-        "Every request ends. `verify` checks it where the graph of calls and resources has no cycle.",
+        "Every request ends.",
         cause="A caller keeps its instance and resources while it waits. If its callee stays staged, nothing is "
         "released, and so no further attempt is made.",
         symptom="Requests never get an answer, while readiness answers 200.",
-        cure="`greedy-allocation`, where the graph has no cycle. No allocator cures a cycle.",
+        cure="`greedy-allocation`, where the graph of calls and resources has no cycle. No allocator cures a cycle, "
+        "so `verify` checks only systems that have none.",
     ),
     speaks_of=(Situation.CALL, Situation.CONTENTION, Situation.CLOSED_GATE),
     needs=Trait.TRUE_WAKE_UPS,

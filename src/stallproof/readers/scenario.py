@@ -16,7 +16,7 @@ from stallproof.readers.pbtxt.tokens import Refused
 from stallproof.readers.scenario_ensembles import read_ensembles
 from stallproof.readers.server_args import parse_server_args
 from stallproof.readers.strict_json import Fields, read_json
-from stallproof.spec.errors import MAX_MODELS, MAX_REQUESTS, InputError, LimitError
+from stallproof.spec.errors import MAX_FILE_BYTES, MAX_MODELS, MAX_REQUESTS, MAX_SCENARIO_BYTES, InputError, LimitError
 from stallproof.spec.inputs.scenario import (
     FORMAT_VERSION,
     Action,
@@ -45,7 +45,7 @@ _REQUEST_FIELDS = (
 
 
 def read_scenario(path: Path) -> Scenario:
-    return scenario_from_json(read_json(path), shown(path))
+    return scenario_from_json(read_json(path, MAX_SCENARIO_BYTES), shown(path))
 
 
 def scenario_from_json(document: object, file: str) -> Scenario:
@@ -124,6 +124,10 @@ def _models(top: Fields) -> dict[str, ModelConfig]:
 
 
 def _config(text: str, name: str, place: Fields) -> ModelConfig:
+    if len(text) > MAX_FILE_BYTES:
+        raise LimitError(
+            f"the config of {name!r} is past the file size limit of {MAX_FILE_BYTES // 2**20} MiB", place.file
+        )
     try:
         config = parse_config(text, place.file).message
     except Refused as refused:

@@ -2,7 +2,8 @@ import msgspec
 import pytest
 
 from stallproof import simulate
-from stallproof.reports.document.step_words import short_names, step_text
+from stallproof.reports.document.short_names import short_names
+from stallproof.reports.document.step_words import step_text
 from stallproof.spec import events
 from tests.support import DATA
 
@@ -37,11 +38,6 @@ def test_a_long_model_name_is_cut_but_a_request_of_that_name_is_not():
     name = "a_long_name_for_a_model"
     event = events.Sent(name, 1, name, events.Staged(f"{name}/0", False))
     assert step_text(event, short_names([name], 10)) == f"sends {name} to a_lo..odel; a_lo..odel/0 is staged"
-
-
-def test_names_that_would_look_alike_stay_whole():
-    names = ["a_long_first_model", "a_long_second_model"]
-    assert list(map(short_names(names, 10), names)) == names
 
 
 def test_a_step_still_gives_its_words_to_users_of_the_api():
