@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 from stallproof.spec.errors import MAX_INSTANCES
+from stallproof.spec.inputs.load import Objective
 from stallproof.spec.inputs.setting import Setting, Topic, ValueKind
 from stallproof.spec.results.findings import Finding, Level, Undecided
 from stallproof.spec.triton.behaviour import Patch, parse_patches
@@ -98,6 +99,7 @@ class Settings:
     verbose: bool = False  # a flag alone, since logging starts before the file is read
     calls: tuple[DeclaredCalls, ...] = ()
     suppressions: tuple[Suppression, ...] = ()
+    objectives: tuple[Objective, ...] = ()
 
     def overridden_by(self, flags: "Settings") -> "Settings":
         """A flag replaces its key, but for the kinds that add to it."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from stallproof.spec.triton.allocator import Allocator
 
 if TYPE_CHECKING:
     from stallproof.spec.results.findings import CheckReport
+    from stallproof.spec.results.forecast import ForecastReport
     from stallproof.spec.results.run import Run
     from stallproof.spec.results.verdicts import VerifyReport
 
@@ -89,6 +90,35 @@ def verify(
         seed=seed,
         budget=budget,
     )
+
+
+def forecast(
+    model: StrPath,
+    *,
+    rate: float | None = None,
+    concurrency: int | None = None,
+    run_ms: Names | Mapping[int, float] = (),
+    stats: StrPath | None = None,
+    p99_ms: float | None = None,
+    sequence_length: int | None = None,
+    shapes: int = 1,
+    seed: int = 0,
+    settings: StrPath | None = None,
+    **other_settings: object,
+) -> ForecastReport:
+    """Predicts a model under load as `stallproof forecast` does. `run_ms` may also map batch sizes to milliseconds."""
+    from stallproof.commands.forecast.run import run_forecast
+    from stallproof.readers.execution_times import read_execution_times
+    from stallproof.readers.settings.arguments import settings_from_arguments
+    from stallproof.readers.settings.file import load_settings
+    from stallproof.spec.inputs.load import Load
+
+    path, flags = Path(model), settings_from_arguments(**other_settings)
+    merged = load_settings(None if settings is None else Path(settings), [path]).overridden_by(flags)
+    if isinstance(run_ms, Mapping):
+        run_ms = ",".join(f"{size}:{ms}" for size, ms in run_ms.items())
+    times = read_execution_times(_names(run_ms), None if stats is None else os.fspath(stats))
+    return run_forecast(path, merged, Load(rate, concurrency, sequence_length, shapes), times, p99_ms, seed)
 
 
 def _names(names: Names) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ PAGES = {
     "audit": records.audit_report(LONG_NAME),
     "check": ["check", EXAMPLES / "consumer-drift", EXAMPLES / "autoscaler", DATA / "cases/self-call"],
     "explain": ["explain", "consumer-drift"],
+    "forecast": ["forecast", EXAMPLES / "consumer-drift.fixed/ranker", "--rate", 50, "--run-ms", "1:8", "--p99", 9],
     "replay": ReplayView(records.replay_report(LONG_NAME), "scenario.json"),
     "simulate": ["simulate", EXAMPLES / "scenario.json", "--query", records.QUERY, "--scrape-interval", 0.1],
     "verify": records.verify_report(LONG_NAME),

@@ -13,13 +13,14 @@ from stallproof.readers.files import absolute, decode, read_bytes, shown
 from stallproof.readers.server_args import parse_server_args
 from stallproof.readers.settings.toml_table import TomlFile, TomlTable
 from stallproof.spec.errors import InputError
+from stallproof.spec.inputs.load import Objective
 from stallproof.spec.inputs.setting import Setting, Topic, ValueKind
 from stallproof.spec.inputs.settings import DECLARED, DeclaredCalls, Settings, Suppression
 
 FORMAT_VERSION = 1
 _FLAGS = {each.key: each for each in DECLARED.values() if each.kind is not ValueKind.PLACEHOLDERS}
 _VERDICT_FLAGS = [key for key, each in _FLAGS.items() if each.topic in (Topic.DEPLOYMENT, Topic.VERDICT)]
-_KEYS = ("format_version", *(each.key for each in DECLARED.values()), "models", "suppress")
+_KEYS = ("format_version", *(each.key for each in DECLARED.values()), "models", "suppress", "objective")
 _OUR_SECTION = re.compile(r"^\s*(\[+\s*)?(tool\s*\.\s*)?[\"']?stallproof[\"']?\s*[\].=]", re.MULTILINE)
 
 
@@ -88,6 +89,7 @@ def _read(path: Path) -> Settings:
         file=shown(path),
         calls=tuple(_declared(table.table("models"), name) for name in table.table("models").content),
         suppressions=tuple(_suppression(entry, folder) for entry in table.tables("suppress")),
+        objectives=tuple(_objective(entry, folder) for entry in table.tables("objective")),
         **{name: _checked(table, each, _value(table, each, folder)) for name, each in written.items()},
     )
 
@@ -178,6 +180,13 @@ def _declared(models: TomlTable, name: str) -> DeclaredCalls:
     if both := set(calls or ()) & set(denies):
         table.fail("denies", f"{min(both)!r} is in both calls and denies: keep it in one")
     return DeclaredCalls(name, calls, denies, table.flag("holds"), table.line())
+
+
+def _objective(table: TomlTable, folder: Path) -> Objective:
+    from stallproof.readers.settings.objectives import OBJECTIVE_KEYS, read_objective
+
+    _allow_within(table, OBJECTIVE_KEYS)
+    return read_objective(table, folder)
 
 
 def _suppression(table: TomlTable, folder: Path) -> Suppression:

@@ -167,6 +167,10 @@ class TomlTable:
             self.fail(key, f"{key} must be {wanted}")
         return value
 
+    def real(self, key: str) -> float | None:
+        value = self._typed(key, (int, Decimal), "a number, without quotes or a unit")
+        return None if value is None else float(Decimal(value))
+
     def date(self, key: str) -> datetime.date | None:
         wanted = "a date written as year-month-day, such as 2027-03-31"
         value: str | datetime.date | None = self._typed(key, (datetime.date, str), wanted)
