@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from stallproof.spec.inputs.calls import Call
+from stallproof.spec.inputs.conduct import Conduct, ModelControl
 from stallproof.spec.results.edits import SetField
 from stallproof.spec.triton.config import ModelConfig, ServerConfig
 from stallproof.spec.triton.releases import DEFAULT_RELEASE, Release
@@ -89,6 +90,7 @@ class Model:
     engine: str | None = None  # one that keeps a queue of its own
     backend: str = ""  # empty for an ensemble, and where only missing weights would tell
     platform: str = ""
+    conduct: Conduct = field(default_factory=Conduct)
     keeps_order: bool = False  # its dynamic batcher has preserve_ordering
     warms_up_with_string_ids: bool = False  # it has a warm-up, and a control input that takes sequence ids as strings
     level_paths: Mapping[str, str] = field(default_factory=dict)  # "….level 2", as rules name a policy, to its path
@@ -132,6 +134,7 @@ class Repository:
     complete: bool  # the server has these models and no others
     unread: frozenset[str] = frozenset()  # folders that are there, and were excluded or hold no model's files
     refused_with_limiter: tuple[str, ...] = ()  # with the limiter off, the models that turning it on would refuse
+    control: ModelControl = field(default_factory=ModelControl)
     releases: tuple[Release, ...] = (DEFAULT_RELEASE,)  # those that the server may run, oldest first
 
     @cached_property

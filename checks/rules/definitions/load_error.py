@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from stallproof.checks.rules.definitions._examples import one_config
 from stallproof.checks.rules.definitions.missing_callee import ADD_THE_MODEL
 from stallproof.checks.rules.deployment import Deployment
+from stallproof.checks.rules.python_models import loaded_at_start_up
 from stallproof.checks.rules.rule import Result, Rule
 from stallproof.checks.rules.variants import Hit, decide
 from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.inputs.calls import Phase, ServerFunction, ServerUse
 from stallproof.spec.inputs.deployment import Gap, Model, Refusal, Repository, Variant
 from stallproof.spec.results.findings import Finding, Fix, Level
 from stallproof.spec.triton.releases import ReleaseTrait
@@ -18,7 +20,8 @@ ENTRY = Entry(
     summary="Triton refuses the model",
     cause="The config is not protobuf text as Triton's C++ reader takes it, or its settings conflict with each "
     "other, with the models that an ensemble names, with the GPUs, the server's flags or its release. Missing weights "
-    "and version folders are not reported.",
+    "and version folders are not reported. Or a Python model uses the server too early, and does not catch the error: "
+    "no call is allowed from initialize, and while the server starts, neither is load_model or a warm-up's call.",
     symptom="The model is UNAVAILABLE, and by default the server exits at start-up.",
     cure="Change the line that the finding names. For a field of a newer Triton, pass that release as "
     "--triton-version.",
@@ -39,6 +42,7 @@ def _find(deployment: Deployment) -> Iterator[Result]:
     for model in deployment.models():
         yield from (_refused(model, refusal) for refusal in model.refusals)
         yield from _refused_by_this_release(model, deployment)
+        yield from _refused_for_its_code(model, deployment)
         yield from RULE.left_open([model.name], model.load_unknowns)
         yield from _refused_in_some_variants(model)
         yield from RULE.left_open([model.name], model.opaque)
@@ -71,6 +75,32 @@ def _refused_by_this_release(model: Model, deployment: Deployment) -> Iterator[F
             subject="tensorflow",
             level=Level.WARNING,
         )
+
+
+def _refused_for_its_code(model: Model, deployment: Deployment) -> Iterator[Finding]:
+    for code in model.conduct.code:
+        at_start_up = code.fails_at_start_up and model.name in deployment.derived(loaded_at_start_up)
+        if use := code.fails_at_any_time or (code.fails_at_start_up if at_start_up else None):
+            cause, fix = _too_early(model, use)
+            message = f"{model.name} does not load: {cause}.\nThe code does not get past that error."
+            yield RULE.finding([model.name], use.place.file, use.place.line, message, fix, subject=use.function.value)
+
+
+def _too_early(model: Model, use: ServerUse) -> tuple[str, str]:
+    other = use.model or "another model"
+    later = (
+        f"Or start the server with --model-control-mode=explicit, and have a client load {model.name} once it is up. "
+        "If you do so already, pass those flags as --server-args."
+    )
+    if use.function is not ServerFunction.EXEC:
+        who = "it" if use.phase is Phase.INITIALIZE else "its warm-up"
+        cause = f"{who} calls {use.function.value} while the server is starting, which Triton refuses"
+        return cause, f"Remove that call, and let the server load {other} itself. {later}"
+    if use.phase is Phase.INITIALIZE:
+        cause = f"it calls {other} before initialize has ended, and Triton allows calls only after that"
+        return cause, "Make the call in the first execute instead, which is then slower."
+    cause = f"its warm-up calls {other}, and Triton refuses every call while the server is starting"
+    return cause, f"Move model_warmup to {other}, or let execute skip the call when it fails. {later}"
 
 
 def _refused_in_some_variants(model: Model) -> Iterator[Result]:

@@ -13,7 +13,8 @@ ENTRY = Entry(
     level=Level.ERROR,
     summary="A Python model calls a model that its repository does not have",
     cause="The name in a pb_utils.InferenceRequest matches no folder of the repository. It is reported only where "
-    "the checked path is the repository itself and the server has no other.",
+    "the checked path is the repository itself and the server has no other. With --rendered, a name that is still a "
+    "placeholder counts too.",
     symptom="The caller loads and is ready, and each such call returns an error.",
     cure="Correct the name or add the model. If it comes from another repository, list every --model-repository "
     "in --server-args. If the call never happens, deny it in the settings file.",
@@ -34,12 +35,15 @@ ADD_THE_MODEL = (
 
 def _find(deployment: Deployment) -> Iterator[Result]:
     repository = deployment.repository
-    for model in deployment.models() if repository.complete else ():
+    for model in deployment.models():
         first_calls = {call.callee or "": call for calls in model.calls.values() for call in reversed(calls)}
         for name, call in first_calls.items():
-            if repository.lacks(name):
+            unfilled = "${" in name  # no other repository will have it either
+            if repository.lacks(name) and (repository.complete or unfilled):
                 message = f"{model.name} calls {name}, which is not in the repository, so each such call fails."
                 fix = f"{ADD_THE_MODEL} If the call never happens, deny it in the settings."
+                if unfilled:
+                    fix = "Fill this placeholder when the config is rendered: the model gets its text as it stands."
                 yield RULE.finding([model.name], call.file, call.line, message, fix, subject=name)
 
 

@@ -24,7 +24,7 @@ def fault_of_any_batch(seen: Executions, decoupled: bool, execute_at: SourceLine
             return AnswerFault(AnswerSlip.RETURNS_RESPONSES, place)
         # Triton does not look at what the coroutine of a decoupled model returns.
         if len(values) == len(returned) and not seen.is_async:
-            in_time = not log.finished_in_background
+            in_time = bool(log.finished) and not log.finished_in_background
             return AnswerFault(AnswerSlip.RETURNS_AFTER_SENDING if in_time else AnswerSlip.RETURNS_RESPONSES, place)
     if finishes or not returned:
         return None

@@ -27,6 +27,7 @@ class AnswerLog:
     finished: set[int | None] = field(default_factory=set)
     lost: set[int | None] = field(default_factory=set)
     finished_in_background: bool = False
+    sends_seen: set[SourceLine] = field(default_factory=set)
     # The last place at which each of these happens:
     response_built: SourceLine | None = None
     response_sent: SourceLine | None = None

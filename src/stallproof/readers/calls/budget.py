@@ -27,6 +27,7 @@ from stallproof.readers.calls.values import (
     Listing,
     Object,
     RequestHandle,
+    Scope,
     Value,
     join,
 )
@@ -67,9 +68,7 @@ def _read_in_full(m: Machine, file: Path, given: Value, read: Callable[[], Value
 def _read_helper(
     m: Machine, file: Path, stretch: ast.AST | Path, given: Value, read: Callable[[], Value]
 ) -> Value | None:
-    # It may keep a callback, and use it in a later run.
-    callbacks = _ways_to_triton(m, given)
-    kept = m.given_to_helpers[file] = join([m.given_to_helpers.get(file, ()), callbacks])
+    callbacks = ways_to_triton(m, given)
     if stretch not in m.abandoned:
         start = m.steps
         m.allowance = TRUSTED_HELPER_STEPS if callbacks or stretch is file else HELPER_STEPS
@@ -85,23 +84,29 @@ def _read_helper(
     if m.reach.computes_imports(file):
         m.dynamic = m.dynamic or "a computed import"
     m.risky_calls += 1
-    escape(m, join([given, kept]))
+    modules = (atom for atom in m.modules.cells.get(file, ()) if isinstance(atom, Scope))
+    # Its module may have kept a callback from an earlier run.
+    kept = ways_to_triton(m, join(cell for module in modules for cell in module.cells.values()))
+    escape(m, join([callbacks, kept, tuple(atom for atom in given if isinstance(atom, Listing))]))
     return None
 
 
-def _ways_to_triton(m: Machine, value: Value, depth: int = 2) -> Value:
+def ways_to_triton(m: Machine, value: Value, depth: int = 3) -> Value:
     """The requests in a value, and the functions and objects whose code is not a helper's."""
     found: list[Value] = []
     for atom in value:
         defined = atom.cls if isinstance(atom, Object) else atom
-        if isinstance(atom, BuiltRequest | RequestHandle | Bound) or (
+        if isinstance(atom, BuiltRequest | RequestHandle) or (
             isinstance(defined, Function | Class) and not m.reach.is_helper(defined.file)
         ):
             found.append((atom,))
+        elif isinstance(atom, Bound):
+            found.append((atom,) if ways_to_triton(m, join([atom.target, *atom.arguments.values]), 0) else ())
         elif isinstance(atom, Items):
-            found.append(_ways_to_triton(m, join(atom.values), depth))
-        elif isinstance(atom, Listing | Dictionary) and depth:
-            found.append(_ways_to_triton(m, join(atom.cells.values()), depth - 1))
+            found.append(ways_to_triton(m, join(atom.values), depth))
+        elif isinstance(atom, Listing | Dictionary | Object) and depth:
+            m.spend(len(atom.cells) // 4)
+            found.append(ways_to_triton(m, join(atom.cells.values()), depth - 1))
     return join(found)
 
 

@@ -202,7 +202,8 @@ def zipped(m: Machine, iterables: tuple[Value, ...]) -> tuple[list[tuple[Value, 
     if not lengths:
         return [tuple(map(any_item, columns))], False
     rows = [tuple(c.values[i] if c.exact else any_item(c) for c in columns) for i in range(min(lengths))]
-    return rows, len(lengths) == len(columns)
+    # Were the other columns shorter than a batch of two, still fewer of its requests would be answered.
+    return rows, len(lengths) == len(columns) or m.batch_of_two
 
 
 def map_over(m: Machine, arguments: Arguments, spread: bool = False) -> Value:

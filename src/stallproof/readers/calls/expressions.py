@@ -269,6 +269,8 @@ def _comprehension(m: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorE
                     assign(m, clauses[0].target, item)
                     (turn if items.exact else partial(m.maybe, turn))()
                     m.clock += 1
+            if not items.exact and isinstance(made, Listing):  # it may have had any number of turns
+                containers.remove(m, made, UNKNOWN)
         elif isinstance(node, ast.DictComp):
             assert isinstance(made, Dictionary)
             containers.set_item(m, made, m.evaluate(node.key), m.evaluate(node.value))

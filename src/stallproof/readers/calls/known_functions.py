@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable
 from functools import reduce
 
-from stallproof.readers.calls import concurrency, containers, imports, text
+from stallproof.readers.calls import concurrency, containers, imports, search_path, text
 from stallproof.readers.calls.containers import any_item, iterate, pair
 from stallproof.readers.calls.escaping import escape
 from stallproof.readers.calls.machine import Machine
@@ -183,7 +183,9 @@ def _getattr(m: Machine, arguments: Arguments) -> Value:
 def _setattr(m: Machine, arguments: Arguments) -> Value:
     name, value = only(arguments.get(1)), arguments.get(2, default=UNKNOWN)
     for owner in arguments.get(0):
-        if isinstance(owner, Object | Class | Scope):
+        if (owner, name) == (search_path.SYS, "path"):
+            search_path.add_all(m, value, in_front=True)
+        elif isinstance(owner, Object | Class | Scope):
             key = name if isinstance(name, str) else CONTENT
             sure = isinstance(name, str) and len(arguments.get(0)) == 1
             m.heap.store(owner, key, value if sure else join([owner.cells.get(key, (ABSENT,)), value]))

@@ -6,6 +6,7 @@ from functools import partial
 
 from stallproof.readers.calls import concurrency, containers, imports, library, objects, text
 from stallproof.readers.calls.answers import AnswerLog
+from stallproof.readers.calls.budget import ways_to_triton
 from stallproof.readers.calls.escaping import call_unseen
 from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.tasks import PythonTask
@@ -184,7 +185,7 @@ class Lifecycle:
     def _call_exposed_methods(self) -> None:
         """A library that has one of the user's objects may call the methods that the source itself never does."""
         m = self.m
-        for instance in list(m.exposed):
+        for instance in [each for each in m.exposed if ways_to_triton(m, (each,))]:
             for name, value in [cell for cls in objects.lineage(instance) for cell in cls.cells.items()]:
                 is_idle = any(isinstance(atom, Function) and atom.node not in m.followed for atom in value)
                 if is_idle and isinstance(name, str) and name != "auto_complete_config":

@@ -114,7 +114,6 @@ class Machine(ABC):
         self.reserves_used = 0
         self.allowance: int | None = None  # the steps left to the helper that is being read
         self.abandoned: dict[ast.AST | Path, int] = {}  # helpers' functions and modules, with the steps that each took
-        self.given_to_helpers: dict[Path, Value] = {}
         self.quiet_runs: dict[object, Value] = {}  # results of long functions that neither called nor changed anything
         self.stack: list[tuple[ast.AST, object]] = []
 
@@ -137,6 +136,7 @@ class Machine(ABC):
 
         self.sendings: list[Sending] = []
         self.server_uses: list[tuple[ServerUse, PythonTask]] = []
+        self.uses_server_in: set[Phase] = set()
         self.refused: list[ServerUse] = []  # in a rehearsal
         self.answers = AnswerLog()
         self.batch_of_two = False  # `execute` is being given just two requests, to see that it answers both

@@ -1,5 +1,6 @@
 """Reads from a Python model's source whom it calls, whether it answers, and whether it can load."""
 
+import ast
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from stallproof.readers.calls.sources import SourceFiles, mentions
 from stallproof.readers.calls.subject import PythonModel
 from stallproof.readers.calls.summary import calls_of, loads_of
 from stallproof.readers.calls.values import ABSENT, EMPTY, only
-from stallproof.spec.inputs.calls import AnswerSlip, ModelCode, Phase, ServerUse, Unjudged
+from stallproof.spec.inputs.calls import AnswerSlip, ModelCode, Phase, ServerUse, SourceLine, Unjudged
 
 
 def read_model_code(model: PythonModel, sources: SourceFiles) -> ModelCode:
@@ -55,8 +56,7 @@ def _summed_up(life: Lifecycle) -> ModelCode:
 def _with_start_up(life: Lifecycle, code: ModelCode) -> ModelCode:
     m = life.m
     loading = (Phase.INITIALIZE, Phase.EXECUTE) if m.model.has_warm_up else (Phase.INITIALIZE,)
-    phases = {sending.phase for sending in m.sendings} | {use.phase for use, _ in m.server_uses}
-    if phases.isdisjoint(loading):
+    if m.uses_server_in.isdisjoint(loading):
         return code
     failure = _rehearse(life, Rehearsal.START_UP)
     if failure is None:
@@ -82,7 +82,7 @@ def _with_answers(life: Lifecycle, code: ModelCode) -> ModelCode:
     if code.decoupled is None or not _is_followed(life):
         return unjudged
     fault = fault_of_any_batch(seen, code.decoupled, life.execute_at)
-    if fault and fault.slip is AnswerSlip.NO_FINAL_FLAG and _threads_may_finish(m):
+    if fault and fault.slip is AnswerSlip.NO_FINAL_FLAG and _misses_a_flagged_send(m):
         return unjudged
     if fault is None and seen.results and (m.model.has_batcher or code.auto_dynamic_batching):
         pairs = []
@@ -99,11 +99,22 @@ def _with_answers(life: Lifecycle, code: ModelCode) -> ModelCode:
 def _is_followed(life: Lifecycle) -> bool:
     """Whether all the code that may answer a request was read."""
     m = life.m
-    if life.execute_is_elsewhere or life.never_built or not life.has_execute:
+    if life.execute_is_elsewhere or life.never_built or not life.has_execute or m.dynamic in ("exec", "eval"):
         return False
     return all(m.reach.is_helper(file) for file, _ in m.problems)
 
 
-def _threads_may_finish(m: Machine) -> bool:
+def _misses_a_flagged_send(m: Machine) -> bool:
     """A thread is read where it starts, so it does not see what is put into a plain list for it afterwards."""
-    return any(task.own_thread for task in m.tasks) and any(mentions(file, b"COMPLETE_FINAL") for file in m.parsed)
+    for file in m.parsed if m.tasks else ():
+        for node in ast.walk(m.sources.parse(file)) if mentions(file, b".send") else ():
+            if isinstance(node, ast.Call) and _is_flagged_send(node):
+                place = SourceLine(m.sources.shown(file), node.lineno)
+                if place not in m.answers.sends_seen:
+                    return True
+    return False
+
+
+def _is_flagged_send(call: ast.Call) -> bool:
+    has_flags = len(call.args) > 1 or any(keyword.arg != "response" for keyword in call.keywords)
+    return has_flags and getattr(call.func, "attr", "") == "send"

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import PurePath
 
 from stallproof.readers.calls import containers, imports, library, text
+from stallproof.readers.calls.answers import handles_in
 from stallproof.readers.calls.budget import read_stretch
 from stallproof.readers.calls.known_functions import SET_ATTRIBUTES
 from stallproof.readers.calls.machine import Frame, Machine
@@ -27,6 +28,7 @@ from stallproof.readers.calls.values import (
     Function,
     Items,
     LibraryName,
+    Listing,
     Method,
     Mutable,
     Object,
@@ -233,7 +235,12 @@ def run_function(m: Machine, function: Function, arguments: Arguments) -> Value:
         if not function.wrapped:
             return read() or derived(given)
         m.answers.lose_track(given)
-        return m.maybe(lambda: read() or UNKNOWN) if m.rehearsal else read() or derived(given)
+        result = m.maybe(lambda: read() or UNKNOWN) if m.rehearsal else read() or derived(given)
+        return (
+            join([result, UNKNOWN])
+            if any(isinstance(atom, Listing) for atom in given) and handles_in(given, depth=1)
+            else result
+        )
     finally:
         m.stack.pop()
 

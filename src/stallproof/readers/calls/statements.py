@@ -62,7 +62,10 @@ def run(m: Machine, node: ast.stmt) -> None:
             m.frame.left_loop_at = node.lineno
             m.leave(m.frame.loops[-1][isinstance(node, ast.Continue)])
         case ast.Assert():
-            m.risky_calls += truth(m.evaluate(node.test)) is not True
+            holds = truth(m.evaluate(node.test))
+            m.risky_calls += holds is not True
+            if m.rehearsal and holds is False:
+                m.throw()
         case ast.FunctionDef() | ast.AsyncFunctionDef():
             if not any(isinstance(d, ast.Attribute) and d.attr in ("setter", "deleter") for d in node.decorator_list):
                 imports.bind(m, node.name, objects.decorate(m, objects.make_function(m, node), node.decorator_list))

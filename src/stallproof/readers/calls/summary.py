@@ -23,8 +23,9 @@ def loads_of(life: Lifecycle) -> tuple[ServerUse, ...]:
     in_background = _is_left_running(life) is not False
     uses = []
     for use, task in m.server_uses:
-        if use.function is not ServerFunction.IS_READY:
-            serving = use.phase is Phase.EXECUTE
+        serving = use.phase is Phase.EXECUTE
+        # A thread from `initialize` is read again while serving, even one that has been joined by then.
+        if use.function is not ServerFunction.IS_READY and not (serving and by_loading.waited_for(task) is True):
             waited = (by_execute if serving else by_loading).waited_for(task) is True
             uses.append(replace(use, waited_for=waited and not (serving and in_background)))
     return tuple(dict.fromkeys(uses))

@@ -81,6 +81,7 @@ def _send(m: Machine, request: BuiltRequest, blocks_thread: bool, streams: bool 
     before = frozenset(site for site, sent in m.sent_on_path.cells.items() if sent == NONE)
     sending = Sending(request, m.task, blocks_thread, m.here(), m.phase, streams is not False, before)
     m.sendings.append(sending)
+    m.uses_server_in.add(m.phase)
     m.heap.store(m.sent_on_path, sending.site, NONE)
     if not m.rehearsal or (m.serving and m.rehearsal is not Rehearsal.START_UP):
         return (UnknownValue("another model's response"),)
@@ -99,6 +100,7 @@ def _control(function: ServerFunction, m: Machine, arguments: Arguments) -> Valu
     m.events += 1
     m.risky_calls += 1
     uses = [ServerUse(function, _name((atom,)), m.here(), m.phase) for atom in arguments.get(0, "model_name", UNKNOWN)]
+    m.uses_server_in.add(m.phase)
     m.server_uses += ((use, m.task) for use in uses)
     if m.rehearsal is Rehearsal.START_UP:
         m.refused += uses[:1]
@@ -153,6 +155,7 @@ def answering_method(m: Machine, receiver: Atom, name: str, arguments: Arguments
 def _answer(m: Machine, sender: Atom, position: int | None, arguments: Arguments) -> None:
     m.events += 1
     m.risky_calls += 1
+    m.answers.sends_seen.add(m.here())
     if isinstance(sender, ResponseSender):
         m.answers.response_sent = m.here()
     if truth(arguments.get(1, "flags", const(0))) is not False and not (m.task.own_thread and not m.serving):

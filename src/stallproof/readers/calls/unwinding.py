@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from stallproof.readers.calls import imports, objects
+from stallproof.readers.calls import imports
 from stallproof.readers.calls.expressions import assign
 from stallproof.readers.calls.heap import Changes
 from stallproof.readers.calls.machine import Machine, MeetingPoint
@@ -113,6 +113,11 @@ def _clean_up_after(m: Machine, body: Callable[[], Value], cleanup: Callable[[],
     return m.meet(ends)
 
 
+def _is_suppress(manager: ast.expr) -> bool:
+    named = manager.func if isinstance(manager, ast.Call) else manager
+    return "suppress" in (getattr(named, "attr", None), getattr(named, "id", None))
+
+
 def run_with(m: Machine, node: ast.With | ast.AsyncWith, items: Sequence[ast.withitem]) -> Value:
     if not items:
         return m.run(node.body)
@@ -127,7 +132,7 @@ def run_with(m: Machine, node: ast.With | ast.AsyncWith, items: Sequence[ast.wit
     if items[0].optional_vars:
         assign(m, items[0].optional_vars, entered)
     body = partial(run_with, m, node, items[1:])
-    may_be_cut_short = any("suppress" in objects.library_name(atom) for atom in manager)
+    may_be_cut_short = _is_suppress(items[0].context_expr)
     if all(isinstance(atom, UnknownValue | Method | LibraryName) for atom in manager):
         return m.maybe(body) if may_be_cut_short else body()
     if m.rehearsal:  # the user's own manager may swallow the error

@@ -8,6 +8,7 @@ from stallproof.readers.discovery import CONFIG, ModelFolder, RepositoryFolder
 from stallproof.readers.files import shown
 from stallproof.readers.models.backends import backend_refusals, engine_of
 from stallproof.readers.models.callees import calls_of
+from stallproof.readers.models.conduct import conduct_of, note_what_is_unjudged
 from stallproof.readers.models.draft import ModelDraft, ReadContext, file_of, read_draft
 from stallproof.readers.models.refusals.dataflow import STEPS, ensemble_refusals
 from stallproof.readers.models.refusals.ensembles import batch_unknowns, step_refusals
@@ -19,6 +20,7 @@ from stallproof.readers.models.templates import bears_on_scheduling
 from stallproof.readers.models.variants import variants_of
 from stallproof.readers.pbtxt.tokens import Refused
 from stallproof.spec.errors import MAX_INSTANCES, InputError, LimitError
+from stallproof.spec.inputs.conduct import ModelControl
 from stallproof.spec.inputs.deployment import Gap, Model, Refusal, Repository, Step, Unknown
 from stallproof.spec.inputs.settings import DeclaredCalls
 from stallproof.spec.triton.config import ServerConfig
@@ -50,6 +52,7 @@ def read_repository(site: RepositoryFolder, reading: ReadContext) -> Repository:
             models[name] = _with_steps(models[name], draft, drafts, aliases)
         if name in site.checked:
             _note_assumptions(draft)
+            note_what_is_unjudged(draft)
     for name, refusal in _rings(models):
         models[name] = replace(models[name], refusals=(*models[name].refusals, refusal))
     server, checked = reading.flags.server, frozenset(site.checked)
@@ -58,7 +61,10 @@ def read_repository(site: RepositoryFolder, reading: ReadContext) -> Repository:
     for callee in (callee for name in sorted(checked) for callee in models[name].callees if callee not in models):
         if not (complete and repository.lacks(callee)):
             reading.assume("Taken to load and to call nothing, as they are not here", callee)
-    return replace(repository, releases=releases_to_try(drafts, reading))
+    control = ModelControl(
+        reading.flags.explicit_control, reading.flags.load_models, max(reading.flags.load_threads, 1)
+    )
+    return replace(repository, control=control, releases=releases_to_try(drafts, reading))
 
 
 def _refused_with_limiter(models: Mapping[str, Model], server: ServerConfig) -> Iterator[str]:
@@ -150,6 +156,7 @@ def _model(
             f"input.{index}.dims" for index, tensor in enumerate(config.input) if has_variable_shape(tensor)
         ),
         engine=engine_of(config),
+        conduct=conduct_of(draft, aliases),
         backend=config.backend,
         platform=config.platform,
         keeps_order=config.dynamic_batching.preserve_ordering and not draft.is_open(_PRESERVE_ORDERING),
