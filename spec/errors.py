@@ -4,6 +4,7 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_NESTING = 100
 MAX_MODELS = 10_000
 MAX_INSTANCES = 4_096
+MAX_SLOTS = 100_000  # of one sequence model that is simulated
 MAX_REQUESTS = 1_000_000
 MAX_SCENARIO_BYTES = 512 * 1024 * 1024  # room for that many requests, indented, with what a server did with each
 

@@ -28,8 +28,10 @@ def test_the_simulator_matches_a_real_triton(path):
         if real.outcome in (Outcome.OK, Outcome.FAILED):
             assert ours.end_ms == pytest.approx(real.end_ms, abs=25)
             assert_alike(ours, real)
-    hung = any(real.outcome is Outcome.PENDING for real in scenario.observed.values())
-    assert bool(run.violation("deadlock-freedom")) == hung
+    # A reaper or a long delay may end a wait after the recording does.
+    may_hang = any(real.outcome is Outcome.PENDING for real in scenario.observed.values())
+    must_hang = path.stem.startswith("hang") or (may_hang and path.parent.name != "scheduler-recordings")
+    assert must_hang <= bool(run.violation("deadlock-freedom")) <= may_hang
 
 
 @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)

@@ -54,6 +54,7 @@ def nest(levels, width):
         (request(run_ms=5), "must give each model's time"),
         (request(run_ms={"b": 5}), "'b' runs no step of 'e'"),
         (request("a", run_ms={"a": 5}), "run_ms"),
+        (request(after="r"), "not the id of a request listed before"),
         (request(batch=3), "above the max_batch_size"),
         (request("s", instance=0), "cannot be bound"),
     ],

@@ -16,7 +16,15 @@ from stallproof.readers.pbtxt.tokens import Refused
 from stallproof.readers.scenario_ensembles import read_ensembles
 from stallproof.readers.server_args import parse_server_args
 from stallproof.readers.strict_json import Fields, read_json
-from stallproof.spec.errors import MAX_FILE_BYTES, MAX_MODELS, MAX_REQUESTS, MAX_SCENARIO_BYTES, InputError, LimitError
+from stallproof.spec.errors import (
+    MAX_FILE_BYTES,
+    MAX_MODELS,
+    MAX_REQUESTS,
+    MAX_SCENARIO_BYTES,
+    MAX_SLOTS,
+    InputError,
+    LimitError,
+)
 from stallproof.spec.inputs.scenario import (
     FORMAT_VERSION,
     Action,
@@ -40,7 +48,7 @@ _FIELDS = (
 )
 _REQUEST_FIELDS = (
     *("id", "at_ms", "model", "batch", "run_ms", "priority", "timeout_us", "shape", "instance"),
-    *("sequence", "start", "end"),
+    *("sequence", "start", "end", "after"),
 )
 
 
@@ -146,11 +154,17 @@ def _config(text: str, name: str, place: Fields) -> ModelConfig:
     active = instances_of(config, 0, place.file)
     if not active:
         place.fail(f"every instance of {name!r} is passive, so its first request would crash Triton")
-    return model_config(config, active)
+    model = model_config(config, active)
+    if model.slots_per_instance * len(active) > MAX_SLOTS:
+        raise LimitError(f"{name!r} is past the limit of {MAX_SLOTS:,} sequence slots", place.file)
+    return model
 
 
 def _calls(top: Fields, models: Mapping[str, ModelConfig]) -> dict[str, tuple[str, ...]]:
     calls = top.child("calls", {})
+    for caller in calls.names():
+        if caller in models and models[caller].ensemble:
+            calls.fail(f"{caller!r} is an ensemble, and an ensemble makes no calls: make its callees steps")
     return {
         _known(caller, models, calls): tuple(_known(callee, models, calls) for callee in calls.texts(caller))
         for caller in calls.names()
@@ -191,7 +205,10 @@ def _requests(top: Fields, system: System, instances: Mapping[str, int]) -> tupl
             start=_flag(entry, "start"),
             end=_flag(entry, "end"),
             step_run_ms=_step_run_ms(entry, name, runners) if is_ensemble else (),
+            after=entry.text("after") if entry.has("after") else None,
         )
+        if request.after is not None and request.after not in requests:
+            entry.fail(f"after is {request.after!r}, which is not the id of a request listed before this one")
         for runner in runners:
             if request.batch > max(largest := models[runner].max_batch_size, 1):
                 entry.fail(f"batch {request.batch} is above the max_batch_size of {runner!r}, {largest}")
