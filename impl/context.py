@@ -58,7 +58,7 @@ class Inference:
     run_ns: int = 0
     priority: Annotated[int, _ONLY_FOR_BATCHING] = 0
     timeout_us: Annotated[int, _ONLY_FOR_BATCHING] = 0
-    shape: Annotated[int, _ONLY_FOR_BATCHING] = 0
+    shape: int = 0
     caller: Thread | None = None
     sequence: int = 0
     start: bool = False
@@ -92,6 +92,8 @@ class Observer:
     def finished(self, thread: Thread) -> None: ...
 
     def answered(self, request: Inference, outcome: Outcome) -> None: ...
+
+    def staged(self, instance: str, model: str) -> None: ...
 
     def granted(self, instance: str) -> None: ...
 

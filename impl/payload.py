@@ -29,6 +29,7 @@ class Payload(Movable):
         self.submitted = False
         self.taken = False  # from then on the batcher leaves it alone
         self.cut_short = False  # by a change of shape
+        self.knows_shape = True  # if not, its shape test passes everything
         self.batcher: SchedulerThread | None = None  # to be woken when it is taken, and when it has run
         self.allocation: ModelInstance | None = None  # whose resources the limiter granted for it
 
@@ -48,7 +49,7 @@ class Payload(Movable):
         """Takes over the other's requests, unless the two cannot share an execution."""
         if self.kind is not Kind.INFER or other.kind is not Kind.INFER:
             return False
-        if self.requests[0].shape != other.requests[0].shape:
+        if self.knows_shape and self.requests[0].shape != other.requests[0].shape:
             return False
         self.add(other.requests)
         return True

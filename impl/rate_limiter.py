@@ -18,7 +18,6 @@ from stallproof.impl.context import Context
 from stallproof.impl.instance_queue import ModelInstance, PayloadQueues
 from stallproof.impl.payload import Payload
 from stallproof.impl.resources import ResourcePools
-from stallproof.spec.errors import InputError
 from stallproof.spec.events import Effect, NothingToStage, Staged
 from stallproof.spec.properties import Situation
 from stallproof.spec.triton.allocator import Allocator, StagedInstance, traits_of
@@ -45,6 +44,7 @@ class RateLimiter:
         instance.staged_for = payload
         with self.staged_lock:
             heappush(self.staged, instance)
+        self.context.observer.staged(instance.name, instance.thread.model_name)
         self.attempt()
         return Staged(instance.name, granted=instance.staged_for is None)
 
@@ -78,7 +78,7 @@ class RateLimiter:
 
     def grant(self, instance: StagedInstance) -> None:
         if not isinstance(instance, ModelInstance) or (payload := instance.staged_for) is None:
-            raise InputError(f"{getattr(instance, 'name', instance)} was granted, but is not staged")
+            raise ValueError(f"{getattr(instance, 'name', instance)} was granted, but is not staged")
         self.pools.take(instance.needs)
         self.unstage(instance)
         self.allocated[instance] = None

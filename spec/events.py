@@ -125,6 +125,10 @@ def effects_of(cause: Event | Effect) -> Iterator[Effect]:
         yield from effects_of(effect)
 
 
+class Raised(Event, frozen=True):
+    """The step raised an exception, or did not end."""
+
+
 # The client
 
 

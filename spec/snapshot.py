@@ -28,12 +28,13 @@ class ExecutionView(NamedTuple):
     thread: str
     batch_size: int
     max_batch_size: int
+    shapes: frozenset[int]
 
 
 class LimiterView(NamedTuple):
     totals: Mapping[Pool, int]
     capacity: Mapping[Pool, int]  # the largest total so far: a reload can shrink a pool under those who hold it
-    allocated: tuple[Needs, ...]
+    allocated: tuple[Needs, ...]  # as configured, of each instance that has a payload to run or is running one
     staged: tuple[tuple[str, Needs], ...]
     at_rest: bool  # no release still has its attempt to make
 
@@ -53,6 +54,9 @@ class Snapshot:
     limiter: LimiterView
     ledger: LedgerView
     awaited: tuple[str, ...]  # the clients' unanswered requests; if there are none, the unanswered calls
+    overlooked: tuple[str, ...]  # instances with no work, though a payload that they could run waits for the limiter
+    leaving: tuple[str, ...]  # threads that a reload has told to exit
+    crashed: bool  # the server has used freed memory
 
     def __init__(self, **parts: object) -> None:
         vars(self).update(parts)

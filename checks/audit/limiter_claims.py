@@ -18,7 +18,7 @@ GREEDY = RELEASED.plus(Patch.GREEDY_ALLOCATION)
 
 def _bench(about: str, system: System) -> Bench:
     sends = tuple(map(Send, system.models))
-    return Bench(f"{about}: 4 requests", system, sends, Reduction.LOCAL_STEPS, requests=4, refines=Grants)
+    return Bench(about, system, sends, Reduction.LOCAL_STEPS, requests=4, refines=Grants)
 
 
 _EXAMPLE = _bench("b and c share a resource and call a", benches.head_of_line())

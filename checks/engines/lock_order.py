@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import networkx as nx
 
-from stallproof.checks.engines.explorer.benches import all_benches
+from stallproof.checks.engines.explorer.benches import all_benches, with_requests
 from stallproof.checks.engines.explorer.search import Search
 from stallproof.checks.engines.task import Task, VerifyOptions, reached
 from stallproof.impl.locks import Lock, LockLog
@@ -50,7 +50,7 @@ def _record(options: VerifyOptions) -> tuple[LockGraph, set[Situation], str | No
     seen: set[Situation] = set()
     for bench in all_benches():
         if bench.requests:
-            searched = Search(replace(bench, requests=REQUESTS), options, log).run(())
+            searched = Search(with_requests(bench, REQUESTS), options, log).run(())
             seen |= searched.seen
             if searched.cut_short:
                 return lock_graph(log), seen, searched.cut_short

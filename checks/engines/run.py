@@ -7,7 +7,9 @@ from dataclasses import replace
 from itertools import chain
 
 from stallproof.checks.engines.task import OUT_OF_TIME, Task, VerifyOptions
+from stallproof.checks.harness.crashes import crash_of, endless_steps_raised
 from stallproof.jobs.executor import Executor
+from stallproof.spec.errors import InputError
 from stallproof.spec.properties import PROPERTIES
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 
@@ -39,7 +41,14 @@ def run_task(task: Task) -> list[Result]:
     if task.options.out_of_time:
         return _not_run(task, OUT_OF_TIME)
     started = time.perf_counter()
-    results = task.work(task)
+    try:
+        with endless_steps_raised(task.options.instances or 0):
+            results = task.work(task)
+    except Exception as error:
+        if task.options.allocator and isinstance(error, InputError):
+            raise
+        crash = crash_of(error)
+        results = _not_run(task, f"the code failed at {crash.where} ({crash.what})")
     return [replace(result, seconds=(time.perf_counter() - started) / len(results)) for result in results]
 
 
@@ -107,12 +116,14 @@ def _joined(parts: list[Result]) -> Result:
         return tuple(dict.fromkeys(chain.from_iterable(values)))
 
     seconds, reached = round(sum(each.seconds for each in parts), 3), union(each.reached for each in parts)
+    counts = [each.states for each in parts if each.states is not None]
+    states = sum(counts) if counts else None
     for verdict in (Verdict.VIOLATED, Verdict.UNKNOWN):
         if failed := [part for part in parts if part.verdict is verdict]:
-            return replace(min(failed, key=_reading_effort), seconds=seconds, reached=reached)
+            return replace(min(failed, key=_reading_effort), seconds=seconds, reached=reached, states=states)
     searches, assumptions = union(each.searches for each in parts), union(each.assumptions for each in parts)
     result = replace(parts[0], bound="; ".join(searches), searches=searches, assumptions=assumptions)
-    result = replace(result, seconds=seconds, reached=reached)
+    result = replace(result, seconds=seconds, reached=reached, states=states)
     result = replace(result, detail="; ".join(each.detail for each in parts if each.detail))
     if reached:
         return result

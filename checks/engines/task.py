@@ -23,6 +23,7 @@ class VerifyOptions:
     seed: int = 0
     deadline: float = inf  # by the wall clock, which other processes share
     allocator: Allocator | None = None
+    requests: int | None = None  # the bound of each bench that counts them
 
     @property
     def out_of_time(self) -> bool:

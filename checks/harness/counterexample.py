@@ -7,7 +7,7 @@ from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.harness.spaced import Arrive, Director, End
 from stallproof.checks.harness.stepped import Move, Setup, scenario_of
 from stallproof.spec.inputs.scenario import Action, Scenario
-from stallproof.spec.properties import DEADLOCK_FREEDOM, NO_STALLED_INSTANCE
+from stallproof.spec.properties import DEADLOCK_FREEDOM, NO_CRASH, NO_STALLED_INSTANCE
 from stallproof.spec.results.run import Run
 
 
@@ -17,7 +17,12 @@ def counterexample(setup: Setup, property_id: str, moves: Sequence[Move], loop: 
     if not scheduled.violation(property_id):
         return None
     runs = [scheduled]
-    if property_id in (DEADLOCK_FREEDOM.id, NO_STALLED_INSTANCE.id) and setup.allocator is None:
+    if (
+        property_id in (DEADLOCK_FREEDOM.id, NO_STALLED_INSTANCE.id)
+        and setup.allocator is None
+        and not scheduled.scenario.reloads
+        and not scheduled.violation(NO_CRASH.id)
+    ):
         runs.insert(0, simulate(_spaced_out(scheduled)))
     run = next(run for run in runs if run.violation(property_id))
     return replace(run, scenario=replace(run.scenario, about=f"A run that breaks {property_id}."))

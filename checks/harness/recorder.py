@@ -1,21 +1,26 @@
 """Writes down a run as it happens, and judges it by the properties.
 
-The first steps make the *trace*, and the properties are judged after each of those. Past the trace they are judged only
-when the scheduler comes to rest, which keeps a long run quick. A step is *routine* if a short trace can leave it out.
+The first steps make the *trace*, and a witness judges each of those, and the state after it. Past the trace only the
+states in which the scheduler comes to rest are judged, which keeps a long run quick.
+
+A step is *routine* if a short trace can leave it out.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from stallproof.checks.harness.clocked import VirtualTime
-from stallproof.checks.harness.snapshots import idle_threads, violations
-from stallproof.impl.context import MS, Inference, Thread
+from stallproof.checks.harness.snapshots import LiveSnapshot, idle_threads
+from stallproof.checks.harness.witness import Witness
+from stallproof.impl.context import MS, Inference, Observer, Thread
 from stallproof.impl.model import LoadedModel
 from stallproof.impl.scheduler import Scheduler
 from stallproof.impl.worker import Worker
 from stallproof.spec import events
 from stallproof.spec.events import Event, Found
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario, StepObservation
-from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION, Property, Situation
+from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION, Property, Situation, broken_invariants
 from stallproof.spec.results.run import Execution, Loss, RequestLog, Run, TraceStep, Violation, Wait
 
 LONGEST_TRACE = 2_000
@@ -25,6 +30,18 @@ TRACE_WORK = 200_000  # a traced step costs a look at every instance
 
 def in_ms(time: float) -> float:
     return round(time / MS, 3)
+
+
+class _Both(Observer):
+    def __init__(self, first: Observer, second: Observer) -> None:
+        for name in vars(Observer):
+            if not name.startswith("_"):
+                setattr(self, name, partial(self._tell, getattr(first, name), getattr(second, name)))
+
+    @staticmethod
+    def _tell(first: Callable[..., None], second: Callable[..., None], *what: object) -> None:
+        first(*what)
+        second(*what)
 
 
 class Recorder(VirtualTime):
@@ -49,6 +66,10 @@ class Recorder(VirtualTime):
         self.executions: list[Execution] = []
         self.execution_of: dict[Inference, int] = {}
         self.running: dict[Thread, int] = {}
+        own_allocator = any(step.grants is not None for step in scenario.schedule)
+        self.witness: Witness | None = Witness(self.scheduler, scenario.behaviour, PROPERTIES.values(), own_allocator)
+        self.context.observer = _Both(self, self.witness)
+        self._judge([])
 
     @property
     def watching(self) -> bool:
@@ -90,9 +111,21 @@ class Recorder(VirtualTime):
                 self.first_loss = Loss(request.id, outcome, self.steps)
 
     def step(self, thread: Thread, action: Action) -> Event:
-        event = super().step(thread, action)
-        self.write_step(thread.name, action, self.scheduler.models[thread.model_name], event)
+        model = self.scheduler.models[thread.model_name]
+        self.touched[model] = None
+        try:
+            event = self.witness.step(thread, action) if self.witness else thread.step()
+        except Exception:
+            self.write_failed_step(thread.name, action, model)
+            raise
+        self.write_step(thread.name, action, model, event)
         return event
+
+    def write_failed_step(self, thread: str, action: Action, model: LoadedModel) -> None:
+        self.steps += 1
+        if self.steps == len(self.trace) + 1:
+            at_ms, count = in_ms(self.context.now), model.queues.shared.consumer_count
+            self.trace.append(TraceStep(at_ms, thread, action, model.name, events.Raised(), count, count, (), False))
 
     def write_step(self, thread: str, action: Action, model: LoadedModel, event: Event) -> None:
         if self.crashed_at is not None:
@@ -115,6 +148,8 @@ class Recorder(VirtualTime):
             self.trace.append(
                 TraceStep(at_ms, thread, action, model.name, event, idle, count, staged, routine, batcher)
             )
+        elif self.witness:
+            self.witness, self.context.observer = None, self
         self.notable = False
         self.grants.clear()
 
@@ -125,13 +160,17 @@ class Recorder(VirtualTime):
         super().rest()
 
     def _judge(self, properties: list[Property]) -> bool:
-        broken = list(violations(self.scheduler, properties, self.touched))
-        for each, message in broken:
-            self.unbroken.remove(each)
-            self.violate(each, message)
-        return bool(broken)
+        """Whether a property is broken for the first time."""
+        known = len(self.violations)
+        faults = self.witness.take_faults() if self.witness else ()
+        snapshot = LiveSnapshot(self.scheduler, self.touched, self.witness)
+        for each, message in (*broken_invariants(snapshot, properties), *faults):
+            if each.id not in self.violations:
+                self.violate(each, message)
+        return len(self.violations) > known
 
     def violate(self, broken: Property, message: str) -> None:
+        self.unbroken = [each for each in self.unbroken if each is not broken]
         self.violations[broken.id] = Violation(broken.id, message, in_ms(self.context.now), self.steps - 1)
 
     def run(self, waits: tuple[Wait, ...]) -> Run:

@@ -6,16 +6,19 @@ from dataclasses import replace
 from heapq import heappop, heappush
 from math import ceil, inf
 
+from stallproof.checks.harness.crashes import comes_from_scheduler, crash_of, endless_steps_raised
 from stallproof.checks.harness.lasso import Lasso
+from stallproof.checks.harness.progress_check import NeverRests, ProgressCheck
 from stallproof.checks.harness.recorder import Recorder
-from stallproof.checks.harness.snapshots import violations, violations_at_rest
+from stallproof.checks.harness.snapshots import LiveSnapshot
 from stallproof.checks.harness.wait_graph import wait_for_graph
-from stallproof.impl.context import MS, Inference
+from stallproof.impl.context import MS, Inference, Thread
 from stallproof.spec.errors import InputError
-from stallproof.spec.events import NeverAnswers, effects_of
+from stallproof.spec.events import Event, NeverAnswers, effects_of
+from stallproof.spec.happenings import Crashing
 from stallproof.spec.inputs.scenario import CLIENT, Action, Outcome, Reload, Request, Scenario, ScheduledStep
-from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION
-from stallproof.spec.results.run import Run
+from stallproof.spec.properties import NO_CRASH, PROPERTIES, REQUEST_CONSERVATION, broken_at_rest, broken_invariants
+from stallproof.spec.results.run import Run, Violation
 from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
 
 CLIENT_TURNAROUND = MS  # from an answer to the request that waited for it
@@ -28,7 +31,20 @@ class ScheduleError(InputError):
 
 
 def simulate(scenario: Scenario) -> Run:
-    return Simulator(scenario).play()
+    """A step that raises or never ends is a violation, and the run ends with it."""
+    simulator = None
+    try:
+        with endless_steps_raised(sum(len(config.instances) for config in scenario.system.models.values())):
+            simulator = Simulator(scenario)
+            return simulator.play()
+    except Exception as error:
+        if isinstance(error, InputError) or not comes_from_scheduler(error):
+            raise
+        message = NO_CRASH.on[Crashing](crash_of(error)) or ""
+    if simulator is None:
+        return Run(scenario, {}, (Violation(NO_CRASH.id, message, 0, -1),), (), 0, (), ())
+    simulator.violate(NO_CRASH, message)
+    return simulator.run(())
 
 
 def simulate_as_far_as_it_fits(scenario: Scenario) -> Run:
@@ -49,20 +65,35 @@ class Simulator(Recorder):
         self.reloads = deque(sorted(scenario.reloads, key=lambda reload: reload.at_ms))
         self.due: list[tuple[int, int, Request | Reload]] = []  # a heap, by time and then by order
         self.followers: dict[str, list[Request]] = {}  # by the id of the request whose answer they wait for
+        self.progress = ProgressCheck(scenario)
+
+    def step(self, thread: Thread, action: Action) -> Event:
+        if self.steps > self.progress.next_look:
+            done = len(self.arrivals), self.context.calls_made, len(self.context.unanswered)
+            busy_until = max((*self.computed_at.values(), *(due[0] for due in self.due[:1])), default=0)
+            self.progress.look(thread.name, self.steps, self.context.now, done, busy_until)
+        return super().step(thread, action)
 
     def play(self) -> Run:
-        self._follow(self.scenario.schedule)
-        for thread in self.scheduler.threads():
-            self.signalled(thread)
-        self.settle()
-        self._play_inputs()
-        # Past `until_ms` nothing is written down. It runs on to tell a hang from a slow answer.
-        self.run_until(None)
+        spinning = None
+        try:
+            self._follow(self.scenario.schedule)
+            for thread in self.scheduler.threads():
+                self.signalled(thread)
+            self.settle()
+            self._play_inputs()
+            # Past `until_ms` nothing is written down. It runs on to tell a hang from a slow answer.
+            self.run_until(None)
+        except NeverRests as never:
+            spinning = str(never)
         if self.context.crashed:
             return self.run(())
-        for broken, message in violations(self.scheduler, {REQUEST_CONSERVATION} & set(self.unbroken)):
+        snapshot = LiveSnapshot(self.scheduler, history=self.witness)
+        for broken, message in broken_invariants(snapshot, {REQUEST_CONSERVATION} & set(self.unbroken)):
             self.violate(broken, message)
-        hangs = list(violations_at_rest(self.scheduler, PROPERTIES.values()))
+        hangs = list(broken_at_rest(snapshot, PROPERTIES.values()))
+        if spinning and not hangs:
+            self.violate(NO_CRASH, f"{spinning} takes steps for ever, with no request to work on")
         for broken, message in hangs:
             if broken.id not in self.violations:
                 self.violate(broken, message)
@@ -111,10 +142,14 @@ class Simulator(Recorder):
     def _act_as_client(self, event: Request | Reload) -> None:
         model = self.scheduler.models[event.model]
         self.touched[model] = None
-        if isinstance(event, Request):
-            self.write_step(CLIENT, Action.SEND, model, self.scheduler.send(event))
-        else:
-            self.write_step(CLIENT, Action.RELOAD, model, self.scheduler.reload(event))
+        actor = self.witness or self.scheduler
+        action = Action.SEND if isinstance(event, Request) else Action.RELOAD
+        try:
+            done = actor.send(event) if isinstance(event, Request) else actor.reload(event)
+        except Exception:
+            self.write_failed_step(CLIENT, action, model)
+            raise
+        self.write_step(CLIENT, action, model, done)
 
     def _follow(self, schedule: Sequence[ScheduledStep]) -> None:
         lasso = None

@@ -4,23 +4,32 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 
-from stallproof.impl.context import US
+from stallproof.checks.harness.history import History
+from stallproof.impl.context import US, Inference
+from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.model import LoadedModel
 from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import RateLimiter
 from stallproof.impl.scheduler import Scheduler
 from stallproof.impl.schedulers.interface import SchedulerThread, Waiting
 from stallproof.spec.inputs.scenario import Action
-from stallproof.spec.properties import Property, broken_at_rest, broken_invariants
+from stallproof.spec.properties import Property, broken_at_rest
 from stallproof.spec.snapshot import BatcherView, ExecutionView, LedgerView, LimiterView, QueueView, Snapshot
+from stallproof.spec.triton.releases import ReleaseTrait
 
 
 class LiveSnapshot(Snapshot):
-    """It holds only until the scheduler's next step. `models` narrows the look to those that a step touched."""
+    """It holds only until the scheduler's next step. `models` narrows the look to those that a step touched.
 
-    def __init__(self, scheduler: Scheduler, models: Collection[LoadedModel] | None = None) -> None:
+    A run that is too long to keep a history of is judged by the scheduler's own books of requests and resources.
+    """
+
+    def __init__(
+        self, scheduler: Scheduler, models: Collection[LoadedModel] | None = None, history: History | None = None
+    ) -> None:
         self.scheduler = scheduler
         self.models = scheduler.models.values() if models is None else models
+        self.history = history
 
     @cached_property
     def queues(self) -> tuple[QueueView, ...]:  # type: ignore[override]
@@ -36,28 +45,76 @@ class LiveSnapshot(Snapshot):
 
     @cached_property
     def limiter(self) -> LimiterView:  # type: ignore[override]
-        return _limiter(self.scheduler.limiter) if self.scheduler.limiter else LimiterView({}, {}, (), (), True)
+        limiter, history = self.scheduler.limiter, self.history
+        if limiter is None:
+            return LimiterView({}, {}, (), (), True)
+        if history is None:
+            return _limiter_by_its_books(limiter)
+        models = self.scheduler.models.values()
+        staged = [each for model in models for each in model.queues.instances if each.staged_for]
+        return LimiterView(
+            history.totals(),
+            history.capacity(),
+            tuple([tuple(each.config.needs.items()) for each in holders(models)]),
+            tuple([(each.name, tuple(each.config.needs.items())) for each in staged]),
+            at_rest=not any(worker.next is Action.ALLOCATE for model in models for worker in model.workers),
+        )
 
     @cached_property
     def ledger(self) -> LedgerView:  # type: ignore[override]
-        return _ledger(self.scheduler)
+        groups = self._unanswered, _held(self.scheduler), self.scheduler.context.answered_again
+        return LedgerView(*(tuple([request.id for request in group]) for group in groups))
 
     @cached_property
     def awaited(self) -> tuple[str, ...]:  # type: ignore[override]
-        unanswered = self.scheduler.context.unanswered
+        unanswered = self._unanswered
         return tuple(each.id for each in [each for each in unanswered if each.from_client] or unanswered)
 
+    @cached_property
+    def overlooked(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(each.name for model in self.models if model.limiter for each in _overlooked(model))
 
-def violations(
-    scheduler: Scheduler, properties: Iterable[Property], models: Collection[LoadedModel] | None = None
-) -> Iterator[tuple[Property, str]]:
-    """The invariants that are broken now."""
-    return broken_invariants(LiveSnapshot(scheduler, models), properties)
+    @cached_property
+    def leaving(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(worker.name for model in self.models for worker in model.leaving)
+
+    @cached_property
+    def crashed(self) -> bool:  # type: ignore[override]
+        return self.scheduler.context.crashed
+
+    @property
+    def _unanswered(self) -> Collection[Inference]:
+        return list(self.history.unanswered()) if self.history else self.scheduler.context.unanswered
 
 
 def violations_at_rest(scheduler: Scheduler, properties: Iterable[Property]) -> Iterator[tuple[Property, str]]:
     """The waits that never end, in a scheduler that its driver has found to have come to rest for good."""
     return broken_at_rest(LiveSnapshot(scheduler), properties)
+
+
+def holders(models: Iterable[LoadedModel]) -> list[ModelInstance]:
+    """With the limiter on, the instances with a payload in their queue, or one taken and not yet released."""
+    found: dict[ModelInstance, None] = {}
+    for model in models:
+        for worker in model.workers:
+            if worker.next not in (Action.TAKE, Action.PARK, Action.ALLOCATE) and (payload := worker.payload):
+                found[payload.allocation or payload.bound_to or worker.served[0]] = None
+        found |= {instance: None for instance in model.queues.instances if instance.queue.payloads}
+    return list(found)
+
+
+def gate_is_open(model: LoadedModel) -> bool:
+    """As the config of a model with `dynamic_batching` has it, whatever its batcher thinks."""
+    batching, shared = model.config.batching, model.queues.shared
+    if batching and batching.prefetch_blockers and ReleaseTrait.CONSUMER_GATE.is_in(model.context.release):
+        return shared.consumer_count > 0
+    return len(shared.payloads) < 2 * len(model.queues.instances)
+
+
+def _overlooked(model: LoadedModel) -> Iterator[ModelInstance]:
+    wanted = [each for each in model.queues.instances if model.limited.waiting or each.waiting]
+    busy = holders([model]) if wanted else ()
+    return (each for each in wanted if not (each.staged_for or each in busy or each.thread in model.leaving))
 
 
 def shared_claims(model: LoadedModel) -> int:
@@ -105,7 +162,8 @@ def _batcher(model: LoadedModel, batcher: SchedulerThread) -> BatcherView:
         batcher.name,
         asleep=True,
         work_due=_work_due(model, batcher),
-        idle_instance=batcher.gate_is_open() and idle_threads(model) > 0,
+        idle_instance=(gate_is_open(model) if model.config.batching else batcher.gate_is_open())
+        and idle_threads(model) > 0,
         timer_coming=batcher.waiting is Waiting.TO_FILL or batcher.offer() is not None,
         wake_up_coming=any(worker.offer() in (Action.TAKE, Action.WAKE_BATCHER) for worker in model.workers),
     )
@@ -130,10 +188,11 @@ def _executions(models: Iterable[LoadedModel]) -> Iterator[ExecutionView]:
         for worker in model.workers:
             if worker.payload:
                 size = sum(request.batch for request in worker.payload.requests) + worker.payload.null_requests
-                yield ExecutionView(worker.name, size, model.config.max_batch_size)
+                shapes = frozenset([request.shape for request in worker.payload.requests])
+                yield ExecutionView(worker.name, size, model.config.max_batch_size, shapes)
 
 
-def _limiter(limiter: RateLimiter) -> LimiterView:
+def _limiter_by_its_books(limiter: RateLimiter) -> LimiterView:
     return LimiterView(
         limiter.pools.totals,
         limiter.pools.capacity,
@@ -143,7 +202,7 @@ def _limiter(limiter: RateLimiter) -> LimiterView:
     )
 
 
-def _ledger(scheduler: Scheduler) -> LedgerView:
+def _held(scheduler: Scheduler) -> list[Inference]:
     held = []
     for model in scheduler.models.values():
         for payload in waiting_payloads(model):
@@ -152,5 +211,4 @@ def _ledger(scheduler: Scheduler) -> LedgerView:
             if worker.payload and worker.executing:
                 held += worker.payload.requests[worker.answers_sent :]
         held += model.scheduler.held_requests()
-    context = scheduler.context
-    return LedgerView(*(tuple(r.id for r in group) for group in (context.unanswered, held, context.answered_again)))
+    return held

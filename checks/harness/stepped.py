@@ -1,22 +1,27 @@
 """Drives the scheduler with no clock of its own: any thread may be late, and an execution may end at any time.
 
-Its caller picks each *move*: a thread takes the step that it offers, a client sends a request, or the clock *ticks*.
+Its caller picks each *move*: a thread takes the step that it offers, a client sends a request, a model is
+reloaded, or the clock *ticks*.
 """
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from stallproof.checks.harness.history import History
+from stallproof.checks.harness.snapshots import LiveSnapshot
+from stallproof.checks.harness.witness import Fault, Witness
 from stallproof.impl.context import MS, US, Inference, Observer, Thread
 from stallproof.impl.locks import LockLog
 from stallproof.impl.scheduler import Scheduler
 from stallproof.impl.schedulers.interface import SchedulerThread
 from stallproof.spec.events import Event
-from stallproof.spec.inputs.scenario import CLIENT, Action, Request, Scenario, ScheduledStep
+from stallproof.spec.inputs.scenario import CLIENT, Action, Reload, Request, Scenario, ScheduledStep
+from stallproof.spec.properties import Property
 from stallproof.spec.triton.allocator import Allocator
 from stallproof.spec.triton.behaviour import Behaviour
-from stallproof.spec.triton.config import System
+from stallproof.spec.triton.config import Instance, System
 
 # Longer than a scheduler's longest sleep, so that one tick ends every sleep.
 TICK_US = 501_000
@@ -35,12 +40,19 @@ class Send(NamedTuple):
     end: bool = False
 
 
+class Resize(NamedTuple):
+    """A reload in place."""
+
+    model: str
+    instances: tuple[Instance, ...]
+
+
 class Tick(NamedTuple):
     us: int = TICK_US
 
 
 # A thread's name stands for the step that it offers.
-Move = Send | Tick | str
+Move = Send | Resize | Tick | str
 
 
 @dataclass(frozen=True)
@@ -51,10 +63,15 @@ class Setup:
 
 
 class Driver:
-    def __init__(self, setup: Setup, lock_log: LockLog | None = None, now: int = 0) -> None:
+    def __init__(
+        self, setup: Setup, lock_log: LockLog | None = None, now: int = 0, judged: Iterable[Property] | None = None
+    ) -> None:
+        """With `judged`, a witness holds each step to those properties."""
         self.scheduler = Scheduler(setup.system, setup.behaviour, setup.allocator, lock_log, now)
         self.context = self.scheduler.context
-        self.context.observer = self.history = History(setup.system.models)
+        own_allocator = setup.allocator is not None
+        self.witness = None if judged is None else Witness(self.scheduler, setup.behaviour, judged, own_allocator)
+        self.context.observer = self.history = self.witness or History(self.scheduler)
         self.threads = {thread.name: thread for thread in self.scheduler.threads()}
         self.sent = 0
 
@@ -63,13 +80,25 @@ class Driver:
 
     def apply(self, move: Move) -> Event | None:
         if isinstance(move, str):
-            return self.threads[move].step()
+            thread = self.threads[move]
+            return self.history.step(thread, thread.offer())
         if isinstance(move, Tick):
             self.context.now += move.us * US
             return None
-        event = self.scheduler.send(self.request_for(move))
+        if isinstance(move, Resize):
+            event = self.history.reload(Reload(self.context.now / MS, *move))
+            self.threads |= {thread.name: thread for thread in self.scheduler.threads()}
+            return event
+        event = self.history.send(self.request_for(move))
         self.sent += 1
         return event
+
+    def take_faults(self) -> list[Fault]:
+        """What the witness has found wrong with the steps since it was last asked."""
+        return self.witness.take_faults() if self.witness else []
+
+    def snapshot(self) -> LiveSnapshot:
+        return LiveSnapshot(self.scheduler, history=self.history)
 
     def request_for(self, send: Send) -> Request:
         return Request(f"r{self.sent + 1}", self.context.now / MS, send.model, send.batch, 0, *send[2:])
@@ -92,11 +121,11 @@ class Driver:
 
 
 class _Transcript(Observer):
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, driver: Driver, run_ms: dict[str, float]) -> None:
         self.context = driver.context
         self.grants: list[str] = []
         self.running: dict[Thread, tuple[int, list[Inference]]] = {}
-        self.run_ms: dict[str, float] = {}
+        self.run_ms = run_ms
 
     def granted(self, instance: str) -> None:
         self.grants.append(instance)
@@ -110,27 +139,42 @@ class _Transcript(Observer):
 
 
 def scenario_of(setup: Setup, moves: Iterable[Move], about: str, loop: Sequence[Move] = ()) -> Scenario:
-    """The scenario whose schedule is these moves, and then `loop` for ever."""
-    driver = Driver(setup)
-    driver.context.observer = transcript = _Transcript(driver)
-    requests, schedule = [], []
-    for move in (*moves, *loop):
-        at_ms = driver.context.now / MS
-        thread, action = (move, driver.threads[move].offer()) if isinstance(move, str) else (CLIENT, Action.SEND)
-        if isinstance(move, Send):
-            requests.append(driver.request_for(move))
-        elif action in (Action.CALL, Action.FINISH):
-            transcript.stops_computing(driver.threads[thread])
-        transcript.grants = []
-        driver.apply(move)
-        if action and not isinstance(move, Tick):
-            schedule.append(ScheduledStep(at_ms, thread, action, tuple(transcript.grants) if setup.allocator else None))
+    """The scenario whose schedule is these moves, and then `loop` for ever. It ends at a step that raises."""
+    requests, reloads, schedule = [], [], []
+    run_ms: dict[str, float] = {}
+    at_ms = 0.0
+    with suppress(Exception):  # playing the scenario raises it again, and reports it
+        driver = Driver(setup)
+        driver.context.observer = transcript = _Transcript(driver, run_ms)
+        for move in (*moves, *loop):
+            if isinstance(move, Tick):
+                driver.apply(move)
+                at_ms = driver.context.now / MS
+                continue
+            if isinstance(move, Send):
+                requests.append(driver.request_for(move))
+                step = ScheduledStep(at_ms, CLIENT, Action.SEND)
+            elif isinstance(move, Resize):
+                reloads.append(Reload(at_ms, *move))
+                step = ScheduledStep(at_ms, CLIENT, Action.RELOAD)
+            elif action := driver.threads[move].offer():
+                step = ScheduledStep(at_ms, move, action)
+                if action in (Action.CALL, Action.FINISH):
+                    transcript.stops_computing(driver.threads[move])
+            else:
+                continue
+            schedule.append(step)
+            transcript.grants = []
+            driver.apply(move)
+            if setup.allocator:
+                schedule[-1] = replace(step, grants=tuple(transcript.grants))
     return Scenario(
         setup.system,
-        tuple(replace(each, run_ms=transcript.run_ms.get(each.id, UNFINISHED_RUN_MS)) for each in requests),
-        until_ms=round(driver.context.now / MS) + 2_000,
+        tuple(replace(each, run_ms=run_ms.get(each.id, UNFINISHED_RUN_MS)) for each in requests),
+        until_ms=round(at_ms) + 2_000,
         about=about,
         behaviour=setup.behaviour,
+        reloads=tuple(reloads),
         schedule=tuple(schedule),
         loop_from=len(schedule) - sum(not isinstance(move, Tick) for move in loop) if loop else None,
     )

@@ -58,6 +58,11 @@ class SchedulerThread(Thread):
         """A payload that has claimed a consumer, and that its next step will queue."""
         return None
 
+    @property
+    def open_payload(self) -> Payload | None:
+        """The payload that it may still add requests to."""
+        return None
+
     def gate_is_open(self) -> bool:
         """Whether it may form another payload now."""
         return True
@@ -104,5 +109,5 @@ class ModelScheduler:
         """Called only under the patch `wake-after-idle`."""
 
     def held_requests(self) -> Iterable[Inference]:
-        """The requests that it has taken in, and has neither answered nor put into a payload."""
+        """Those that it has taken in, and has neither answered nor put into a payload. Queued ones come first."""
         return ()

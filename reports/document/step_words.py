@@ -52,6 +52,8 @@ def _of_client(event: Event, spell: Spelling) -> str | None:
         case events.Sent(request, batch, target, effect):
             size = f" (batch {batch})" if batch > 1 else ""
             return f"sends {request}{size} to {spell(target)}{_then(effect, spell)}"
+        case events.Raised():
+            return "does not finish its step"
         case events.Reloaded(model, instances):
             return f"reloads {spell(model)} in place, to an instance count of {instances}"
     return None

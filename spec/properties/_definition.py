@@ -1,10 +1,12 @@
 """What a property is made of."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Flag, auto
+from typing import Any
 
 from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.happenings import Happening
 from stallproof.spec.situations import Situation
 from stallproof.spec.snapshot import Snapshot
 from stallproof.spec.triton.behaviour import Patch
@@ -35,12 +37,13 @@ class EndlessWait:
     timers_stop: bool = False  # or from the passing of time
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Property:
     entry: Entry
     speaks_of: tuple[Situation, ...]  # a pass counts only if the runs met one of these
     needs: Trait = Trait.NONE
     broken: Callable[[Snapshot], str | None] | None = None  # a condition on each state: what is wrong, or None
+    on: Mapping[type[Happening], Callable[[Any], str | None]] = field(default_factory=dict)  # the same, on each step
     wait: EndlessWait | None = None
     cured_by: Patch | None = None  # set for the known faults of released Triton
     trade_off: bool = False  # a patch is known to break it, so it counts only when it is asked for by name

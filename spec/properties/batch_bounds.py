@@ -7,7 +7,7 @@ from stallproof.spec.snapshot import Snapshot
 
 
 def _broken(snapshot: Snapshot) -> str | None:
-    for thread, size, limit in snapshot.executions:
+    for thread, size, limit, _ in snapshot.executions:
         if size > max(1, limit):
             return f"{thread} runs a batch of {size}, with a max_batch_size of {limit}"
     return None

@@ -3,7 +3,10 @@
 from collections import Counter
 
 from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.happenings import Answering, Sending, Taking
+from stallproof.spec.inputs.scenario import Outcome
 from stallproof.spec.properties._definition import Property
+from stallproof.spec.properties._queues import named
 from stallproof.spec.situations import Situation
 from stallproof.spec.snapshot import Snapshot
 
@@ -19,6 +22,28 @@ def _broken(snapshot: Snapshot) -> str | None:
     return f"{next(iter(Counter(held) - Counter(unanswered)))} is in two places at once"
 
 
+def _on_sending(sending: Sending) -> str | None:
+    sent, got = sending.sent, sending.arrived
+    shape = sent.shape if sending.config.tells_shapes_apart else 0
+    due = sending.now, sent.batch, round(sent.run_ms * 1_000_000), sent.priority, sent.timeout_us, shape
+    if got is None or (got.arrived, got.batch, got.run_ns, got.priority, got.timeout_us, got.shape) != due:
+        return f"{sent.id} does not arrive as it was sent"
+    return None
+
+
+def _on_taking(taking: Taking) -> str | None:
+    return f"{taking.thread} runs {named(taking.not_waiting)}, which was not waiting" if taking.not_waiting else None
+
+
+def _on_answer(answer: Answering) -> str | None:
+    """An ensemble runs nothing itself."""
+    if answer.config.ensemble is None and answer.running != (answer.outcome is Outcome.OK):
+        return (
+            f"{answer.request.id} is answered `{answer.outcome}`, though it {'runs' if answer.running else 'never ran'}"
+        )
+    return None
+
+
 PROPERTY = Property(
     Entry(
         "request-conservation",
@@ -30,4 +55,5 @@ PROPERTY = Property(
     ),
     speaks_of=(Situation.MERGE, Situation.TIMEOUT, Situation.FULL_QUEUE),
     broken=_broken,
+    on={Sending: _on_sending, Taking: _on_taking, Answering: _on_answer},
 )

@@ -60,6 +60,7 @@ class Result:
     reached: tuple[str, ...] = ()  # the situations that the property speaks of, and that the run met
     lock_graph: LockGraph | None = None
     searches: tuple[str, ...] = ()  # those that `bound` joins
+    states: int | None = None  # that the explorer visited
 
 
 @dataclass(frozen=True)

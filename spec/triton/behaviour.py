@@ -13,6 +13,7 @@ class Patch(StrEnum):
     GREEDY_ALLOCATION = "greedy-allocation"
     CREDIT_BOTH_QUEUES = "credit-both-queues"
     WAKE_AFTER_IDLE = "wake-after-idle"
+    RESCAN_NEW_PAYLOAD = "rescan-new-payload"
     FAIR_ALLOCATION = "fair-allocation"  # not among `all`: it takes the place of greedy allocation
 
 

@@ -19,9 +19,13 @@ TIME = "Time moves in ticks, and any thread may be late by any number of them."
 
 
 def tasks(options: VerifyOptions) -> Iterator[Task]:
-    for bench in all_benches(options.instances):
+    for bench in benches_for(options):
         if options.allocator is None or bench.system.server.limiter_on:
             yield task_for(bench, options)
+
+
+def benches_for(options: VerifyOptions) -> list[Bench]:
+    return all_benches(options.instances, options.requests)
 
 
 def task_for(bench: Bench, options: VerifyOptions) -> Task:
@@ -37,20 +41,25 @@ def _explore(bench: Bench, task: Task) -> list[Result]:
     refined = [each for each in refinement.properties if each in properties] if refinement else []
     if refinement and refined:
         observers.append(refinement.abstraction)
-    invariants = [each for each in properties if each.broken]
-    graph = Search(bench, task.options).run(invariants, observers, to_the_end=len(invariants) < len(properties))
+    graph = Search(bench, task.options).run(properties, observers, to_the_end=False)
+    unmet = [situation.value for situation in bench.reaches if situation not in graph.seen]
 
     def verdict(checked: Property) -> Result:
         name = checked.id
         if name in graph.broken:
             # A reduced search takes steps that the violation does not need, or wakes the batcher for no reason.
             exact = bench.reductions in (Reduction.NONE, Reduction.SYMMETRY)
-            moves = graph.broken[name] if exact else shortest_moves(bench, task.options, name)
+            moves = graph.broken[name]
+            if not exact and moves:
+                moves = shortest_moves(bench, task.options, name) or moves
             return _violated(bench, task, name, moves, [])
         if graph.cut_short:
             return task.result(name, Verdict.UNKNOWN, f"The search stopped, as {graph.cut_short}.")
         if (wait := checked.wait) and (lasso := endless_wait(graph, waits.index(wait), wait)):
             return _violated(bench, task, name, lasso[0], [] if wait.clients_stop else lasso[1])
+        if unmet:
+            why = f"No run reached {' or '.join(unmet)}, which this search is there to show."
+            return task.result(name, Verdict.UNKNOWN, why)
         detail = f"{len(graph.edges):,} states"
         if refinement and checked in refined:
             protocol = f"the {refinement.protocol.name} protocol"
@@ -66,13 +75,18 @@ def _explore(bench: Bench, task: Task) -> list[Result]:
             yield from (WEAK_FAIRNESS, checked.wait.fairness)
 
     return [
-        replace(verdict(each), assumptions=tuple(assumptions(each)), reached=reached(each.id, graph.seen))
+        replace(
+            verdict(each),
+            assumptions=tuple(assumptions(each)),
+            reached=reached(each.id, graph.seen),
+            states=len(graph.facts),
+        )
         for each in properties
     ]
 
 
-def _violated(bench: Bench, task: Task, name: str, moves: list[Move] | None, loop: list[Move]) -> Result:
-    run = None if moves is None else counterexample(task.options.setup(bench.system), name, moves, loop)
+def _violated(bench: Bench, task: Task, name: str, moves: list[Move], loop: list[Move]) -> Result:
+    run = counterexample(task.options.setup(bench.system), name, moves, loop)
     if run is None or (violation := run.violation(name)) is None:
         return task.result(name, Verdict.UNKNOWN, "The search met a violation, and no run that replays confirmed it.")
     return replace(task.result(name, Verdict.VIOLATED, violation.message), counterexample=run)

@@ -15,7 +15,6 @@ import networkx as nx
 
 from stallproof.checks.engines.explorer.search import StateGraph
 from stallproof.checks.engines.explorer.space import SENDING, TICKING, Transition
-from stallproof.checks.harness.snapshots import LiveSnapshot
 from stallproof.checks.harness.stepped import Driver, Move
 from stallproof.spec.properties import EndlessWait
 
@@ -26,7 +25,7 @@ _Step = tuple[int, Transition, int]
 
 def waiters(wait: EndlessWait, driver: Driver) -> tuple[str, ...]:
     """Once clients stop, those that wait are so many, and the waiting must end for all. So they count as one."""
-    waiting = wait.waiting(LiveSnapshot(driver.scheduler))
+    waiting = wait.waiting(driver.snapshot())
     return ("any",) if waiting and wait.clients_stop else waiting
 
 

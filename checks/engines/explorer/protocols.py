@@ -59,7 +59,7 @@ def _explore(protocol: AbstractProtocol[Any], task: Task) -> list[Result]:
                 states.append(after)
     for each in unbroken:
         results[each.id] = task.result(each.id, verdict, detail or f"{len(states):,} states")
-    return [replace(results[name], reached=reached(name, seen)) for name in task.properties]
+    return [replace(results[name], reached=reached(name, seen), states=len(states)) for name in task.properties]
 
 
 def _steps_to(state: Hashable, parents: dict[Hashable, tuple[Hashable, str] | None]) -> str:

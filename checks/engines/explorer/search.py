@@ -9,13 +9,15 @@ from stallproof.checks.engines.explorer.space import StateSpace, Transition
 from stallproof.checks.engines.explorer.state.store import State
 from stallproof.checks.engines.explorer.state.terms import UnclassifiedState
 from stallproof.checks.engines.task import OUT_OF_TIME, VerifyOptions
-from stallproof.checks.harness.snapshots import LiveSnapshot
+from stallproof.checks.harness.crashes import crash_of
 from stallproof.checks.harness.stepped import Driver, Move
 from stallproof.impl.locks import LockLog
-from stallproof.spec.properties import Property, Situation
+from stallproof.spec.errors import InputError
+from stallproof.spec.happenings import Crashing
+from stallproof.spec.properties import NO_CRASH, Property, Situation
 
 MOST_STATES = 1_000_000
-STATES_PAST_A_FAULT = 8_000  # under unlimited traffic a fault can make a queue, and so the search, endless
+STATES_PAST_A_FAULT = 3_000
 
 # A transition that is on offer, and the state that it leads to: None where the search does not follow it.
 Edge = tuple[Transition, int | None]
@@ -28,10 +30,16 @@ class StateGraph:
     edges: list[list[Edge]] = field(default_factory=list)
     parents: list[tuple[int, Transition]] = field(default_factory=list)  # of the states from 1 on
     facts: list[tuple[Hashable, ...]] = field(default_factory=list)  # what each observer said of each state
-    broken: dict[str, list[Move]] = field(default_factory=dict)  # a shortest way to break each invariant
+    broken: dict[str, list[Move]] = field(default_factory=dict)  # a shortest way to break each property
     seen: set[Situation] = field(default_factory=set)
     timed: bool = False
+    most_states: int = MOST_STATES
+    limited_by: str | None = None  # the broken property on whose account that was lowered
     cut_short: str | None = None
+
+    @property
+    def why_limited(self) -> str:
+        return f"{self.limited_by} is violated" if self.limited_by else f"it has over {self.most_states:,} states"
 
     def path_to(self, state: int) -> list[Move]:
         path: list[Move] = []
@@ -49,53 +57,62 @@ class Search:
 
     def run(
         self,
-        invariants: Collection[Property],
+        properties: Collection[Property],
         observers: Sequence[Callable[[Driver], Hashable]] = (),
         most_states: int = MOST_STATES,
         to_the_end: bool = True,
     ) -> StateGraph:
-        """Judges the invariants in every state. Without `to_the_end`, it stops once all are broken."""
-        graph = StateGraph()
+        """Judges every state and every step. Without `to_the_end`, it stops once all the properties are broken."""
+        graph = StateGraph(most_states=most_states)
         try:
-            space = StateSpace(self.bench, self.options.setup(self.bench.system), self.lock_log)
+            space = StateSpace(self.bench, self.options.setup(self.bench.system), properties, self.lock_log)
             graph.seen, graph.timed = space.seen, space.timed
-            graph.cut_short = self._fill(graph, space, invariants, observers, most_states, to_the_end)
+            self._fill(graph, space, properties, observers, to_the_end)
         except UnclassifiedState as error:
             graph.cut_short = str(error)
+        except Exception as error:
+            if self.options.allocator and isinstance(error, InputError):
+                raise
+            # In loading, or in a look at the state that was being judged.
+            graph.broken.setdefault(NO_CRASH.id, graph.path_to(len(graph.edges)))
+            graph.cut_short = _crashed(crash_of(error))
         return graph
 
     def _fill(
         self,
         graph: StateGraph,
         space: StateSpace,
-        invariants: Collection[Property],
+        properties: Collection[Property],
         observers: Sequence[Callable[[Driver], Hashable]],
-        most_states: int,
         to_the_end: bool,
-    ) -> str | None:
+    ) -> None:
         memory, symmetry = space.memory, space.symmetry
-        judges = {memory.question(partial(_breaks, each, space.driver)): each for each in invariants}
+        judges = {memory.question(partial(_breaks, each, space.driver)): each for each in properties if each.broken}
         looks = [memory.question(partial(observe, space.driver)) for observe in observers]
         states: list[State] = [0]
         numbers: dict[Hashable, int] = {0: 0, symmetry.key(0) if symmetry else 0: 0}
+        for broken in space.first_faults:
+            self._note(graph, broken, 0, ())
         for source, state in enumerate(states):
-            if source > most_states:
-                return f"it has over {most_states:,} states"
-            if not source % 64 and self.options.out_of_time:
-                return OUT_OF_TIME
+            if source > graph.most_states or (not source % 64 and self.options.out_of_time):
+                graph.cut_short = graph.cut_short or (OUT_OF_TIME if self.options.out_of_time else graph.why_limited)
+                return
             memory.go_to(state)
             for judge in [*filter(memory.ask, judges)]:
-                graph.broken[judges.pop(judge).id] = graph.path_to(source)
-                if self.bench.requests is None:
-                    most_states = min(most_states, source + STATES_PAST_A_FAULT)
-            if not (judges or to_the_end):
-                break
+                self._note(graph, judges.pop(judge), source, ())
+            if not to_the_end and all(each.id in graph.broken for each in properties):
+                return
             graph.facts.append(tuple(map(memory.ask, looks)))
             transitions = space.transitions()
             only = next((each for each in transitions if each.local), None)
             edges: list[Edge] = []
             for transition in transitions:
                 target = None
+                for broken in transition.faults:
+                    self._note(graph, broken, source, transition.moves)
+                    if transition.crash:
+                        graph.cut_short = graph.cut_short or _crashed(transition.crash)
+                        return
                 if transition.within_bound and only in (None, transition):
                     after = transition.after(state)
                     if (target := numbers.get(after)) is None:
@@ -107,8 +124,19 @@ class Search:
                             graph.parents.append((source, transition))
                 edges.append((transition, target))
             graph.edges.append(edges)
-        return None
+
+    def _note(self, graph: StateGraph, broken: Property, state: int, moves: Sequence[Move]) -> None:
+        """A fault that Triton is not known to have can make a queue, and so the search, endless."""
+        if broken.id not in graph.broken:
+            graph.broken[broken.id] = [*graph.path_to(state), *moves]
+            known = broken.cured_by and broken.cured_by not in self.options.behaviour.in_force
+            if not known and state + STATES_PAST_A_FAULT < graph.most_states:
+                graph.most_states, graph.limited_by = state + STATES_PAST_A_FAULT, broken.id
 
 
 def _breaks(invariant: Property, driver: Driver) -> bool:
-    return bool(invariant.broken and invariant.broken(LiveSnapshot(driver.scheduler)))
+    return bool(invariant.broken and invariant.broken(driver.snapshot()))
+
+
+def _crashed(crash: Crashing) -> str:
+    return f"a step failed at {crash.where} ({crash.what})"

@@ -8,7 +8,7 @@ Three things that grow for ever are kept finite, so that a search can end.
 - A field that is marked (`spec/state_marks.py`) is looked at only as far as its mark says.
 """
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,11 +16,15 @@ from stallproof.checks.engines.explorer.benches import Bench, Reduction
 from stallproof.checks.engines.explorer.state.memory import Memory, Question
 from stallproof.checks.engines.explorer.state.store import State, Store
 from stallproof.checks.engines.explorer.state.symmetry import NAME_MARK, Symmetry
-from stallproof.checks.engines.explorer.state.terms import NOW, OBJECT, REQUEST, TIME, UNSET, Term
+from stallproof.checks.engines.explorer.state.terms import NOW, OBJECT, REQUEST, TIME, UNSET, Term, UnclassifiedState
+from stallproof.checks.harness.crashes import crash_of
 from stallproof.checks.harness.stepped import TICK_US, Driver, Move, Send, Setup, Tick
 from stallproof.impl.context import US, Inference
 from stallproof.impl.locks import LockLog
+from stallproof.spec.errors import InputError
+from stallproof.spec.happenings import Crashing
 from stallproof.spec.inputs.scenario import Action
+from stallproof.spec.properties import NO_CRASH, Property
 from stallproof.spec.state_marks import UntilItRuns
 
 SENDING = "a client sends"
@@ -40,6 +44,8 @@ class Transition:
     changes: State = 0
     rewrites: tuple[Callable[[State], State], ...] = ()  # of the whole state, afterwards
     within_bound: bool = True
+    faults: tuple[Property, ...] = ()  # those that the step itself breaks
+    crash: Crashing | None = None
     local: bool = False  # it commutes with every other, so no other need be tried beside it
 
     def after(self, state: State) -> State:
@@ -50,9 +56,13 @@ class Transition:
 
 
 class StateSpace:
-    def __init__(self, bench: Bench, setup: Setup, lock_log: LockLog | None = None) -> None:
+    def __init__(
+        self, bench: Bench, setup: Setup, judged: Iterable[Property] = (), lock_log: LockLog | None = None
+    ) -> None:
         self.bench = bench
-        self.driver = driver = Driver(setup, lock_log, now=NOW)
+        self.own_allocator = setup.allocator is not None
+        self.driver = driver = Driver(setup, lock_log, NOW, judged)
+        self.first_faults = [broken for broken, _ in driver.take_faults()]
         self.seen = driver.history.seen
         models = driver.scheduler.models.values()
         self.timed = any(model.scheduler.threads for model in models)
@@ -62,18 +72,17 @@ class StateSpace:
             for worker in model.workers
         }
         # No count that a sound scheduler keeps goes far beyond its instances and its requests.
-        most_counts = 2 * len(members) + 8 if bench.requests is None else 4_096
-        horizon = bench.horizon_us and bench.horizon_us * US + 1
+        most_counts = 2 * len(members) + 8 if bench.requests is None else 512
+        horizon = max((each * US + 1 for each in bench.durations_us), default=0)
         self.store = Store(driver, horizon, [setup.allocator, lock_log], most_counts)
         self.memory = Memory(self.store)
         self.symmetry = Symmetry(self.store, members) if Reduction.SYMMETRY in bench.reductions else None
-        self._age = self.store.rewriter(_aged, lambda: self.store.with_times)
-        self._tick = Transition(TICKING, (Tick(),), rewrites=(self._age,))
+        self._tick = self._tick_of(max((TICK_US, *(each + 1 for each in bench.durations_us if bench.own_ticks))))
+        shorter = sorted({TICK_US, *(each + 1 for each in bench.durations_us)})[:-1] if bench.own_ticks else []
+        self._short_ticks = [self.memory.question(partial(self._short_tick, self._tick_of(us))) for us in shorter]
         self._renamers: dict[Hashable, Callable[[State], State]] = {}
         self._questions: dict[Move, Question[Transition | None]] = {}
-        self._movers = self.memory.question(
-            lambda: [*map(self._question, bench.sends), *map(self._question, driver.threads)]
-        )
+        self._movers = self.memory.question(lambda: [*map(self._question, self._moves_on_offer())])
 
     def transitions(self) -> list[Transition]:
         """Those of the state that the memory is at."""
@@ -89,13 +98,43 @@ class StateSpace:
             movers = [mover for mover in movers if mover not in repeats]
         found = [transition for mover in movers if (transition := ask(mover))]
         if self.timed and not self.bench.spaced:
-            found.append(self._tick)
+            found += (self._tick, *filter(None, map(ask, self._short_ticks)))
         return found
+
+    def _moves_on_offer(self) -> Iterable[Move]:
+        bench, driver = self.bench, self.driver
+        if driver.context.crashed:
+            return
+        if bench.requests is None or driver.sent < bench.requests:
+            yield from bench.sends[driver.sent :][:1] if bench.in_order else bench.sends
+        if bench.reloads:
+            yield from bench.reloads[len(driver.history.reloads) :][:1]
+        yield from driver.threads
+
+    def _tick_of(self, us: int) -> Transition:
+        age = self.store.rewriter(partial(_aged, us * US), lambda: self.store.with_times)
+        return Transition(TICKING, (Tick(us),), rewrites=(age,))
+
+    def _short_tick(self, tick: Transition) -> Transition | None:
+        """It is on offer only while it would end its delay or timeout for some request, so there are only so many."""
+        (move,) = tick.moves
+        assert isinstance(move, Tick)
+        waiting = (request for requests in self.driver.history.waiting.values() for request in requests)
+        return tick if any(NOW - request.arrived < move.us * US for request in waiting) else None
 
     def _question(self, move: Move) -> Question[Transition | None]:
         if move not in self._questions:
-            self._questions[move] = self.memory.question(partial(self._transition, move))
+            self._questions[move] = self.memory.question(partial(self._attempt, move))
         return self._questions[move]
+
+    def _attempt(self, move: Move) -> Transition | None:
+        try:
+            return self._transition(move)
+        except Exception as error:
+            if isinstance(error, UnclassifiedState) or (self.own_allocator and isinstance(error, InputError)):
+                raise
+            self.driver.take_faults()
+            return Transition(str(move), (move,), within_bound=False, faults=(NO_CRASH,), crash=crash_of(error))
 
     def _transition(self, move: Move) -> Transition | None:
         driver, bench = self.driver, self.bench
@@ -105,24 +144,23 @@ class StateSpace:
             if (action := thread.offer()) is None:
                 return None
             label = f"{thread.model_name if self.symmetry else move} {action}"
-        elif isinstance(move, Send) and not self._may_send(move):
+        elif isinstance(move, Send) and bench.requests is None and not self._has_room(move):
             return None
         moves = self._make(move)
         within_bound = bench.rank_spread is None or self._level_ranks(bench.rank_spread)
         rewrites = []
         if changed := self.store.changed_requests():
             rewrites.append(self.store.rewriter(lambda term: changed.get(term, term), lambda: self.store.with_requests))
-        if vars(driver.history):  # it is empty unless the step was heard
+        if driver.history.heard:
             rewrites.append(self._renamer())
         if bench.spaced and label is SENDING:
             moves.append(Tick())
-            rewrites.append(self._age)
+            rewrites += self._tick.rewrites
         local = Reduction.LOCAL_STEPS in bench.reductions and action in _LOCAL
-        return Transition(label, tuple(moves), self.store.changes(), tuple(rewrites), within_bound, local)
+        faults = tuple(broken for broken, _ in driver.take_faults())
+        return Transition(label, tuple(moves), self.store.changes(), tuple(rewrites), within_bound, faults, local=local)
 
-    def _may_send(self, send: Send) -> bool:
-        if self.bench.requests is not None:
-            return self.driver.sent < self.bench.requests
+    def _has_room(self, send: Send) -> bool:
         model = self.driver.scheduler.models[send.model]
         if threads := model.scheduler.threads:
             return sum(1 for thread in threads for _ in thread.queued()) < self.bench.backlog
@@ -166,8 +204,8 @@ class StateSpace:
         return self._renamers[key]
 
 
-def _aged(term: Term) -> Term:
-    return (TIME, max(term[1] - TICK_US * US, term[2]), term[2]) if term[0] is TIME else term
+def _aged(by: int, term: Term) -> Term:
+    return (TIME, max(term[1] - by, term[2]), term[2]) if term[0] is TIME else term
 
 
 def _renamed(names: Mapping[str, tuple[str, bool]], term: Term) -> Term:

@@ -23,9 +23,10 @@ from stallproof.checks.engines.sampling.machines import (
 )
 from stallproof.checks.engines.task import OUT_OF_TIME, Task, VerifyOptions, reached
 from stallproof.checks.harness.counterexample import counterexample
+from stallproof.checks.harness.crashes import crash_of
 from stallproof.checks.harness.shrink import prune
 from stallproof.checks.harness.stepped import Driver, Move
-from stallproof.spec.properties import PROPERTIES, Trait, judged_with
+from stallproof.spec.properties import NO_CRASH, PROPERTIES, Trait, judged_with
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 
 DEFAULT_INSTANCES = 4
@@ -49,9 +50,15 @@ def _sample(machine: type[SchedulerMachine], task: Task) -> list[Result]:
         with interrupts_deferred() as interrupted:
             campaign = Campaign(task.options, list(unbroken), task.options.instances or DEFAULT_INSTANCES, interrupted)
             repeatable = _run(machine, campaign)
-        if campaign.error:
+        if campaign.error and not (campaign.failure and campaign.failure.broken is NO_CRASH):
             raise campaign.error
-        if campaign.failure:
+        if campaign.error and campaign.failure:
+            crash = crash_of(campaign.error)
+            detail = f"It stopped, as a step failed at {crash.where} ({crash.what})."
+            judged = {each: task.result(each.id, Verdict.UNKNOWN, detail) for each in unbroken}
+            if NO_CRASH in judged:
+                judged[NO_CRASH] = _result_of(task, campaign.failure, campaign.failure.moves)
+        elif campaign.failure:
             judged = {campaign.failure.broken: _violated(task, campaign.failure)}
         elif campaign.over or not repeatable:
             why = OUT_OF_TIME if campaign.over else "the same steps gave different results"
@@ -105,7 +112,7 @@ def _violated(task: Task, failure: PropertyBroken) -> Result:
     """Hypothesis has shrunk the system and the rules. A rule is many steps, so the steps are shrunk here."""
 
     def until_broken(moves: Sequence[Move]) -> list[Move]:
-        driver, made = Driver(failure.setup), []
+        driver, made = Driver(failure.setup, judged=[failure.broken]), []
         for move in moves:
             if driver.can(move):
                 driver.apply(move)
@@ -114,10 +121,12 @@ def _violated(task: Task, failure: PropertyBroken) -> Result:
                     return made
         return []
 
+    return _result_of(task, failure, until_broken(prune(failure.moves, lambda moves: bool(until_broken(moves)))))
+
+
+def _result_of(task: Task, failure: PropertyBroken, moves: Sequence[Move]) -> Result:
     name = failure.broken.id
-    run = counterexample(
-        failure.setup, name, until_broken(prune(failure.moves, lambda moves: bool(until_broken(moves))))
-    )
+    run = counterexample(failure.setup, name, moves)
     if run is None or (violation := run.violation(name)) is None:
         return task.result(name, Verdict.UNKNOWN, "A run met a violation, which did not replay.")
     return replace(task.result(name, Verdict.VIOLATED, violation.message), counterexample=run)

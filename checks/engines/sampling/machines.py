@@ -5,7 +5,8 @@ server's life, such as a burst of requests while the instances are slow to wake,
 every step within it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import inf
 from threading import Event
@@ -16,12 +17,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from stallproof.checks.engines.sampling import strategies as drawn
 from stallproof.checks.engines.task import VerifyOptions
-from stallproof.checks.harness.snapshots import violations, violations_at_rest
-from stallproof.checks.harness.stepped import Driver, Move, Send, Setup, Tick
+from stallproof.checks.harness.stepped import Driver, Move, Resize, Send, Setup, Tick
 from stallproof.impl.model import LoadedModel
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.scenario import Action
-from stallproof.spec.properties import Property, Situation, Trait
+from stallproof.spec.properties import NO_CRASH, Property, Situation, Trait, broken_at_rest, broken_invariants
 from stallproof.spec.triton.config import System
 
 SHRINKING_RUNS = 150  # bounded by work, not time, so that a seed repeats exactly
@@ -52,7 +52,7 @@ class Campaign:
     steps: int = 0
     last_run: float = inf
     failure: "PropertyBroken | None" = None  # the one with the fewest moves
-    error: InputError | None = None  # of a user's allocator
+    error: Exception | None = None  # that a step raised
 
     @property
     def over(self) -> bool:
@@ -67,10 +67,11 @@ class Campaign:
 
 
 def broken_now(driver: Driver, properties: Sequence[Property]) -> Property | None:
-    for broken, _ in violations(driver.scheduler, properties):
-        return broken
-    hung = next(violations_at_rest(driver.scheduler, properties), None)
-    return hung[0] if hung and driver.at_rest else None
+    snapshot = driver.snapshot()
+    for broken, _ in (*driver.take_faults(), *broken_invariants(snapshot, properties)):
+        if broken in properties:
+            return broken
+    return next((broken for broken, _ in broken_at_rest(snapshot, properties) if driver.at_rest), None)
 
 
 class CampaignOver(KeyboardInterrupt):
@@ -81,6 +82,7 @@ class SchedulerMachine(RuleBasedStateMachine):
     systems: Callable[[int], st.SearchStrategy[System]]
     about: str  # what it draws
     runs = 250
+    reloads = False  # whether its models may be reloaded, once in a run
     traits = Trait.BATCHER | Trait.TRUE_WAKE_UPS  # it judges every property whose needs these meet
 
     def __init__(self, campaign: Campaign) -> None:
@@ -93,7 +95,8 @@ class SchedulerMachine(RuleBasedStateMachine):
         if self.campaign.over:
             raise CampaignOver
         self.setup = self.campaign.options.setup(data.draw(self.systems(self.campaign.most_instances)))
-        self.driver = Driver(self.setup)
+        with self.judged():
+            self.driver = Driver(self.setup, judged=self.campaign.properties)
         self.driver.history.seen = self.campaign.seen
         self.models = list(self.driver.scheduler.models.values())
         self.campaign.runs += 1
@@ -108,6 +111,13 @@ class SchedulerMachine(RuleBasedStateMachine):
     def all_run_but_one_step_is_slow(self, held_back: Action) -> None:
         self.run_threads(lambda name, action: action is not held_back)
 
+    @rule(pick=picks, change=st.sampled_from((-1, 1, -2)))
+    def model_is_reloaded(self, pick: int, change: int) -> None:
+        model = self.models[pick % len(self.models)]
+        if self.reloads and not self.driver.history.reloads:
+            instances = model.config.instances
+            self.move(Resize(model.name, (instances * 2)[: max(1, len(instances) + change)]))
+
     @rule()
     def traffic_stops(self) -> None:
         for _ in range(4):
@@ -116,17 +126,27 @@ class SchedulerMachine(RuleBasedStateMachine):
                 self.move(Tick())
 
     def move(self, move: Move) -> None:
-        if self.driver.can(move):
-            try:
-                self.driver.apply(move)
-            except InputError as error:
-                self.campaign.error = error
-                raise CampaignOver from None
+        if self.driver.can(move) and not self.driver.context.crashed:
             self.moves.append(move)
             self.campaign.steps += 1
-            if broken := broken_now(self.driver, self.campaign.properties):
-                self.campaign.failed(failure := PropertyBroken(broken, self.setup, self.moves))
-                raise failure
+            with self.judged():
+                self.driver.apply(move)
+
+    @contextmanager
+    def judged(self) -> Iterator[None]:
+        """Judges what the block does. After an exception nothing else can be judged, so that ends the campaign."""
+        campaign = self.campaign
+        try:
+            yield
+            broken = broken_now(self.driver, campaign.properties)
+        except Exception as error:
+            campaign.error = error
+            if not (campaign.options.allocator and isinstance(error, InputError)):
+                campaign.failure = PropertyBroken(NO_CRASH, self.setup, self.moves)
+            raise CampaignOver from None
+        if broken:
+            campaign.failed(failure := PropertyBroken(broken, self.setup, self.moves))
+            raise failure
 
     def run_threads(self, allowed: Callable[[str, Action | None], bool]) -> None:
         for _ in range(LONGEST_STRETCH):
@@ -145,6 +165,7 @@ class SchedulerMachine(RuleBasedStateMachine):
 class BatcherMachine(SchedulerMachine):
     systems = staticmethod(drawn.batched_models)
     about = "drawn batchers"
+    reloads = True
 
     @rule(
         sizes=st.lists(st.sampled_from((1, 1, 1, 2, 8)), min_size=2, max_size=5),
@@ -207,6 +228,7 @@ class BoundPayloadMachine(SchedulerMachine):
 class LimiterMachine(SchedulerMachine):
     systems = staticmethod(drawn.limited_systems)
     about = "drawn limiters with calls"
+    reloads = True
     traits = SchedulerMachine.traits | Trait.LIMITER
 
     @rule(order=st.lists(picks, min_size=1, max_size=6))

@@ -39,7 +39,7 @@ def _among(*values: T) -> st.SearchStrategy[T]:
 def batchings(draw: st.DrawFn, max_batch_size: int) -> Batching:
     levels = draw(_among(0, 0, 2))
     return Batching(
-        preferred_sizes=draw(_among((1,), (1,), (), (2,), (1, 2), (2, max_batch_size))),
+        preferred_sizes=draw(_among((1,), (1,), (), (2,), (1, 2), (2, max_batch_size), (1, max_batch_size))),
         delay_us=draw(_among(DELAY_US, DELAY_US, DELAY_US, 0)),
         priority_levels=levels,
         default_priority=levels,
@@ -69,7 +69,7 @@ def limited_systems(draw: st.DrawFn, most_instances: int) -> System:
 
     def model(resources: str, amounts: tuple[int, ...] = (1, 1, 0, 2)) -> ModelConfig:
         needs = tuple(Resource(name, count) for name in resources if (count := draw(_among(*amounts))))
-        instance = Instance(needs, priority=draw(_among(0, 0, 2)))
+        instance = Instance(needs, priority=draw(_among(0, 0, 2, 1)))
         count = draw(_among(1, 1, min(2, most_instances), most_instances))
         batching = draw(batchings(2)) if draw(_among(False, False, False, True)) else None
         return ModelConfig(2 if batching else 0, (instance,) * count, batching)

@@ -7,7 +7,7 @@ another shape. It then *decides*: to take the requests up to the mark, to take a
 hope of more. A payload that it *closes* gets no further requests.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
 from typing import Annotated
@@ -45,13 +45,11 @@ class BatchRules:
         self.largest_preferred = max(self.preferred, default=0)
         self.delay = config.delay_us * US
 
-    def scan(self, queued: Iterable[Queued], payload: Payload, seen: Sequence[Inference]) -> Scan:
-        """Walks the queue in order. It resumes after `seen`, a scan that still stands, and makes no mark there."""
+    def scan(self, queued: Iterable[Queued], payload: Payload, resumed: int) -> Scan:
+        """Walks the queue in order. The first `resumed` were seen by a scan that still stands, and get no mark."""
         scan = Scan(payload.size)
         for request, deadline in queued:
-            resuming = len(scan.requests) < len(seen) and seen[len(scan.requests)] is request
-            if not resuming:
-                seen = ()
+            resuming = len(scan.requests) < resumed
             if scan.total and not resuming:
                 if scan.total + request.batch > self.largest_preferred and not scan.mark:
                     scan.mark = len(scan.requests)
@@ -59,7 +57,7 @@ class BatchRules:
                 if scan.total + request.batch > self.max_size:
                     scan.full = True
                     break
-                if request.shape != (payload.requests or scan.requests)[0].shape:
+                if payload.knows_shape and request.shape != (payload.requests or scan.requests)[0].shape:
                     scan.full = scan.shape_changed = True
                     break
             scan.requests.append(request)

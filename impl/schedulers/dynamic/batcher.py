@@ -7,6 +7,7 @@ enforce, may queue one only while the consumer count shows an idle instance.
 """
 
 from collections.abc import Iterator
+from itertools import islice
 from math import ceil, inf
 
 from stallproof.impl import locks
@@ -87,6 +88,10 @@ class Batcher(SchedulerThread):
         return self.payload if self.next is Action.PUSH else None
 
     @property
+    def open_payload(self) -> Payload | None:
+        return None if self.closed or self.payload.taken else self.payload
+
+    @property
     def arrivals_matter(self) -> bool:
         return self.variable_shape or self.closed or self.payload.taken or self.queued_size >= self.target
 
@@ -141,7 +146,7 @@ class Batcher(SchedulerThread):
             with self.lock:
                 with self.payload.lock:
                     if self.closed or self.payload.taken:
-                        self.payload, self.closed, self.target = Payload(self.context, bound_to=self.bound_to), False, 0
+                        self._start_payload()
                 if not self.queue:
                     self._sleep(Waiting.FOR_REQUESTS, self.context.now + LONGEST_SLEEP)
                     return events.CheckedGate(Found.NO_REQUESTS, rejected)
@@ -177,9 +182,10 @@ class Batcher(SchedulerThread):
         with self.lock, payload.lock:
             if payload.taken:
                 return events.FoundPayloadTaken()
-            standing, self.standing_scan = self.standing_scan, None
-            seen = standing.requests if standing and now < standing.nearest_timeout < inf else ()
-            scan = self.rules.scan(self.queue.scan(), payload, seen)
+            resumed = self._resume_scan()
+            if not (payload.requests or resumed):
+                payload.knows_shape = True  # it learns it from the first request of a scan, and only then
+            scan = self.rules.scan(self.queue.scan(), payload, resumed)
             choice = self.rules.decide(scan, payload, now)
             chosen = [self.queue.pop() for _ in range(choice.take)]
             payload.add(chosen)
@@ -206,6 +212,22 @@ class Batcher(SchedulerThread):
     def push(self) -> Event:
         self.next = Action.CHECK_GATE
         return events.Pushed(self.payload.size, self.model.push(self.payload))
+
+    def _start_payload(self) -> None:
+        self.payload, self.closed, self.target = Payload(self.context, bound_to=self.bound_to), False, 0
+        if Patch.RESCAN_NEW_PAYLOAD in self.context.patches:
+            self.standing_scan = None
+        # As released, a scan that stands goes on into this payload, past the request that would give it its shape.
+        self.payload.knows_shape = self.standing_scan is None
+
+    def _resume_scan(self) -> int:
+        """How many requests the scan before its sleep has dealt with. It stands only if one of them has a timeout
+        that is still to come, and no request has got in ahead of any of them.
+        """
+        scan, self.standing_scan = self.standing_scan, None
+        if scan is None or not self.context.now < scan.nearest_timeout < inf:
+            return 0
+        return len(scan.requests) if scan.requests == list(islice(self.queued(), len(scan.requests))) else 0
 
     def _sleep(self, waiting: Waiting, until: float) -> None:
         self.next, self.waiting, self.sleep_ends = Action.TIME_OUT, waiting, until

@@ -7,6 +7,8 @@ import pytest
 
 from stallproof.checks.engines.explorer import benches
 from stallproof.checks.engines.explorer.benches import Reduction
+from stallproof.checks.engines.explorer.benches.batchers import rejecting
+from stallproof.checks.engines.explorer.benches.limiters import contended
 from stallproof.checks.engines.explorer.implementation import task_for
 from stallproof.checks.engines.explorer.search import Search
 from stallproof.checks.engines.explorer.space import StateSpace
@@ -21,8 +23,8 @@ from tests.checks.engines.mutants import BY_NAME
 REDUCED = {
     "consumers": benches.consumers(2),
     "wakeups": benches.wakeups(2),
-    "batcher": replace(next(benches.batchers()), requests=2),
-    "limiter": replace(next(benches.limiters()), requests=2),
+    "batcher": replace(rejecting(), requests=2, reaches=()),
+    "limiter": contended("2 callers", benches.head_of_line(), 2),
 }
 REDUCED_PROPERTIES = {bench.about: bench.properties for bench in REDUCED.values()}
 BUGS = {

@@ -133,6 +133,7 @@ def _result_fields(result: Result) -> Json:
         "behaviour": result.behaviour,
         "verdict": result.verdict.value,
         "bound": result.bound,
+        "states": result.states,
         "seconds": round(result.seconds, 3),
         "detail": result.detail,
         "assumptions": result.assumptions,

@@ -1,0 +1,15 @@
+"""The lengths of time that a system's configs name."""
+
+from collections.abc import Iterator
+
+from stallproof.spec.triton.config import System
+
+
+def durations_us(system: System) -> Iterator[int]:
+    """Every delay and timeout, with 0 for those that are not set."""
+    for config in system.models.values():
+        yield config.delay_us
+        if batching := config.batching:
+            yield from (policy.timeout_us for _, policy in ((0, batching.default_policy), *batching.level_policies))
+        if config.sequences:
+            yield config.sequences.idle_us
