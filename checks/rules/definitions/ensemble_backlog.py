@@ -31,11 +31,13 @@ ENTRY = Entry(
                 ensemble_scheduling {
                   step {
                     model_name: "frames"
+                    model_version: -1
                     input_map { key: "IN" value: "CLIP" }
                     output_map { key: "OUT" value: "frame" }
                   }
                   step {
                     model_name: "labeller"
+                    model_version: -1
                     input_map { key: "IN" value: "frame" }
                     output_map { key: "OUT" value: "LABEL" }
                   }
