@@ -108,6 +108,10 @@ class ModelScheduler:
     def instance_parked(self) -> None:
         """Called only under the patch `wake-after-idle`."""
 
+    def instance_for(self, request: Inference) -> str | None:
+        """The name of the one instance that can run a request that it holds, where that is settled."""
+        return None
+
     def held_requests(self) -> Iterable[Inference]:
         """Those that it has taken in, and has neither answered nor put into a payload. Queued ones come first."""
         return ()

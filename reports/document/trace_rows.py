@@ -1,6 +1,7 @@
 """Cuts a run's trace down to the rows that explain its violation.
 
-The *marked* step is the one after which the violation was first seen. Routine steps are dropped first. If too many are
+The *marked* step is the one after which the violation was first seen, or else the first that lost a request.
+ Routine steps are dropped first. If too many are
 left, neighbouring steps of one thread share a row; and if the rows are still too many, those kept are the opening, the
 ending, one lap of an endless loop, and the rows nearest the marked step.
 """
@@ -12,11 +13,13 @@ from itertools import pairwise
 from stallproof.reports.document.blocks import Cell, Table, Tone, Trace
 from stallproof.reports.document.step_words import Spelling, step_text
 from stallproof.reports.document.words import counted, listed, moment
-from stallproof.spec.inputs.scenario import Action
+from stallproof.spec import events
+from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.results.run import Run, TraceStep, Violation
 
 COUNT_PROPERTIES = ("consumer-count", "no-lost-wakeup")
 HANG = "deadlock-freedom"
+CRASH = "no-crash"
 NUMERIC_COLUMNS = ("step", "ms", "idle", "backlog", "count")
 MOST_ROWS = 14
 MOST_STAGED = 3
@@ -51,7 +54,9 @@ class TraceRows:
     def __init__(self, trace: Trace) -> None:
         run = self.run = trace.run
         self.violation = _violation(run, trace.property)
-        self.marked = self.violation.step if self.violation and 0 <= self.violation.step < len(run.trace) else None
+        self.loss = None if self.violation else run.first_loss
+        fault = self.violation or self.loss
+        self.marked = fault.step if fault and 0 <= fault.step < len(run.trace) else None
         self.waits = run.waits if trace.property in (None, HANG) else ()
         self.loop_from = run.scenario.loop_from
         told = self.violation and self.violation.property
@@ -59,7 +64,7 @@ class TraceRows:
         hung_by_count = told == HANG and not staged and run.violation("consumer-count") is not None
         self.shows_count = told in COUNT_PROPERTIES or hung_by_count
         self.shows_heap = staged and not self.shows_count
-        self.shows_idle = self.shows_count or (self.violation is None and not staged)
+        self.shows_idle = self.shows_count or (fault is None and not staged)
         # The figures are those of each step's own model, so they need its name where the steps have several.
         self.several_models = len({step.model for step in run.trace}) > 1
         self.overclaimed = any(step.idle < 0 for step in run.trace)
@@ -144,6 +149,9 @@ class TraceRows:
 
     def verdict(self) -> str | None:
         """What the marked step broke."""
+        if self.loss and self.marked is not None:
+            how = "is refused" if self.loss.outcome is Outcome.REFUSED else "fails"
+            return f"At step {self.marked + 1}: {self.loss.request} {how}"
         if self.violation is None:
             return None
         if self.marked is not None:
@@ -183,7 +191,8 @@ class TraceRows:
         kept = {0, 1, 2, focus, last - 1, last}
         if self.loop_from is not None:
             kept.update([position for position, group in enumerate(groups) if self.in_loop(group[0])][: 2 * most])
-        for position in (*range(focus, 0, -1), *range(focus, last)):
+        causes = [at for at in range(focus, 0, -1) if any(_stalls_a_sequence(self.run.trace[i]) for i in groups[at])]
+        for position in (*causes[: most // 2], *range(focus, 0, -1), *range(focus, last)):
             if len(kept) >= most:
                 break
             kept.add(position)
@@ -196,4 +205,11 @@ def staged_text(step: TraceStep, spell: Spelling = str) -> str:
 
 
 def _violation(run: Run, property_id: str | None) -> Violation | None:
-    return run.violation(property_id or HANG) or next(iter(run.violations), None)
+    """A lost request says more than a violation that nobody asked about."""
+    asked = run.violation(property_id or HANG) or run.violation(CRASH)
+    return asked or (None if run.first_loss else next(iter(run.violations), None))
+
+
+def _stalls_a_sequence(step: TraceStep) -> bool:
+    reaps = isinstance(step.event, events.Reaped)
+    return reaps or any(isinstance(each, events.Backlogged) for each in events.effects_of(step.event))

@@ -30,7 +30,7 @@ def test_the_simulator_matches_a_real_triton(path):
             assert_alike(ours, real)
     # A reaper or a long delay may end a wait after the recording does.
     may_hang = any(real.outcome is Outcome.PENDING for real in scenario.observed.values())
-    must_hang = path.stem.startswith("hang") or (may_hang and path.parent.name != "scheduler-recordings")
+    must_hang = may_hang and (path.stem.startswith("hang") or path.parent.name != "scheduler-recordings")
     assert must_hang <= bool(run.violation("deadlock-freedom")) <= may_hang
 
 

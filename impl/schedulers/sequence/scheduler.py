@@ -61,6 +61,9 @@ class SequenceScheduler(ModelScheduler):
     def payload_released(self, payload: Payload) -> None:
         self.strategies[payload.bound_to].payload_released()
 
+    def instance_for(self, request: Inference) -> str | None:
+        return next((each.instance_name for each in self.strategies.values() if request in each.held_requests()), None)
+
     def held_requests(self) -> Iterable[Inference]:
         held = [request for strategy in self.strategies.values() for request in strategy.held_requests()]
         return held + [request for entry in self.table.backlog for request in entry.requests]

@@ -119,11 +119,11 @@ def timeline(told: TraceRows) -> Timeline:
 
 
 def in_lane_order(threads: Iterable[str]) -> list[str]:
-    """The client, then each model's batcher and instances."""
+    """The client, then the threads of each model's scheduler, and its instances."""
 
-    def key(thread: str) -> tuple[bool, str, int]:
+    def key(thread: str) -> tuple[bool, str, int, str]:
         model, _, part = thread.rpartition("/")
-        return thread != CLIENT, model, int(part) if re.fullmatch("[0-9]{1,9}", part) else -1
+        return thread != CLIENT, model, int(part) if re.fullmatch("[0-9]{1,9}", part) else -1, part
 
     return sorted(set(threads), key=key)
 
