@@ -8,6 +8,7 @@ from functools import cached_property
 
 from stallproof.spec.inputs.calls import Call
 from stallproof.spec.inputs.conduct import Conduct, ModelControl
+from stallproof.spec.inputs.load import Objective
 from stallproof.spec.results.edits import SetField
 from stallproof.spec.triton.config import ModelConfig, ServerConfig
 from stallproof.spec.triton.releases import DEFAULT_RELEASE, Release
@@ -136,6 +137,7 @@ class Repository:
     refused_with_limiter: tuple[str, ...] = ()  # with the limiter off, the models that turning it on would refuse
     control: ModelControl = field(default_factory=ModelControl)
     releases: tuple[Release, ...] = (DEFAULT_RELEASE,)  # those that the server may run, oldest first
+    objectives: tuple[Objective, ...] = ()
 
     @cached_property
     def reached(self) -> frozenset[str]:

@@ -64,7 +64,9 @@ def read_repository(site: RepositoryFolder, reading: ReadContext) -> Repository:
     control = ModelControl(
         reading.flags.explicit_control, reading.flags.load_models, max(reading.flags.load_threads, 1)
     )
-    return replace(repository, control=control, releases=releases_to_try(drafts, reading))
+    return replace(
+        repository, control=control, releases=releases_to_try(drafts, reading), objectives=reading.settings.objectives
+    )
 
 
 def _refused_with_limiter(models: Mapping[str, Model], server: ServerConfig) -> Iterator[str]:
