@@ -25,7 +25,7 @@ SETTLED_WITHIN = {"throughput": 0.02, "p50_ms": 0.03, "p95_ms": 0.03, "p99_ms": 
 PERCENTILES = {"p50_ms": 0.5, "p95_ms": 0.95, "p99_ms": 0.99}
 GLANCE = 1_500  # requests in a run that only compares settings, or draws a curve
 FIRST_ROUND = 4_000
-MOST_WORK = 64_000  # requests in a run, with their calls and steps
+MOST_WORK = 32_000  # requests in a run, with their calls and steps
 # A queue that is this near to its limit empties too rarely for any run to tell its waits.
 HIGHEST_STABLE_LOAD = 0.995
 

@@ -107,7 +107,7 @@ class ForecastReport:
     configs: Mapping[str, ModelConfig]  # of the models on its path
     forecast: Forecast
     capacity: float  # the most requests a second that it can serve
-    curve: tuple[tuple[float, Forecast], ...]  # shorter runs at other rates or concurrencies
+    curve: tuple[tuple[float, Forecast], ...]  # shorter runs at other loads; made only for a page, which plots them
     reason: str
     assumed: tuple[str, ...]
     objective_ms: float | None = None

@@ -71,7 +71,7 @@ def run_forecast(
         configs=experiment.executing,
         forecast=forecast,
         capacity=most_served,
-        curve=_curve(experiment, most_served, executor),
+        curve=_curve(experiment, most_served, executor) if settings.report_format == "html" else (),
         reason=batch_reason(limit, experiment.executing[limit], forecast.models[limit]),
         assumed=tuple(assumptions(experiment, forecast, times, repository)),
         objective_ms=p99_ms,
@@ -131,7 +131,7 @@ def _check_as_judge(repository: Repository, experiment: Experiment) -> Faults:
             models[name] = replace(
                 models[name], variants={gpus: (replace(models[name].loadable(gpus)[0], config=config),)}
             )
-        changed = replace(repository, models=models, checked=frozenset(experiment.path), gpus=(gpus,))
+        changed = replace(repository, models=models, checked=frozenset(experiment.path), gpus=(gpus,), objectives=())
         found = apply_rules(changed, experiment.behaviour.patches).findings
         return {(each.rule, each.level, each.models, each.subject) for each in found if each.level is not Level.NOTE}
 
