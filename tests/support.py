@@ -13,9 +13,9 @@ DATA = ROOT / "tests" / "data"
 SHARED = ROOT.parent / "shared"
 
 
-def cli(*args):
+def cli(*args, stdin=None):
     """Runs the command in this process. An internal error fails the test."""
-    result = CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False)
+    result = CliRunner().invoke(main, [str(arg) for arg in args], stdin, catch_exceptions=False)
     if result.exit_code == INTERNAL_ERROR:
         raise result.exception.__cause__
     return result

@@ -90,7 +90,8 @@ def test_an_excluded_model_is_neither_checked_nor_missing(glob, tmp_path, monkey
 def test_model_config_name_prefers_that_file(tmp_path):
     (model(tmp_path, "m") / "configs").mkdir()
     (tmp_path / "m" / "configs" / "big.pbtxt").write_text(LEAKY)
-    assert check(tmp_path)["exit"] == check(tmp_path, "--server-args=--model-config-name=absent")["exit"] == 0
+    assert open_ids(check(tmp_path)) == ["unread-config:configs"]
+    assert check(tmp_path, "--server-args=--model-config-name=absent")["exit"] == 0
     assert check(tmp_path, "--server-args=--model-config-name big")["exit"] == 1
     assert check(tmp_path / "m" / "configs" / "big.pbtxt")["exit"] == 1
 
@@ -159,12 +160,3 @@ def test_a_folder_that_is_no_model_is_told_and_a_version_is_never_a_model(tmp_pa
     (tmp_path / "scripts").mkdir()
     report = check(tmp_path)
     assert (report["exit"], list(report["models"]), "scripts" in report["warnings"][0]) == (0, ["m"], True)
-
-
-def test_a_config_in_a_version_folder_is_told_and_not_read(tmp_path):
-    model(tmp_path, "other")
-    (tmp_path / "m" / "1").mkdir(parents=True)
-    (tmp_path / "m" / "1" / "config.pbtxt").write_text(LEAKY)
-    report = check(tmp_path)
-    assert (report["exit"], list(report["models"])) == (0, ["m", "other"])
-    assert "m/1/config.pbtxt was not read" in report["warnings"][0]

@@ -4,7 +4,8 @@ import json
 import logging
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -13,6 +14,18 @@ from stallproof.spec.errors import MAX_FILE_BYTES, MAX_NESTING, InputError, Limi
 log = logging.getLogger(__name__)
 # Told of each file that is read, so that a command can refuse to write over it.
 before_reading: ContextVar[Callable[[Path], None]] = ContextVar("before_reading", default=lambda path: None)
+_stand_ins: ContextVar[Mapping[Path, bytes] | None] = ContextVar("stand_ins", default=None)
+STANDARD_INPUT = Path("-")
+
+
+@contextmanager
+def standing_in(contents: Mapping[Path, bytes]) -> Iterator[None]:
+    """Within it, these paths read as these bytes: standard input, or files with an edit that is being tried."""
+    token = _stand_ins.set({**(_stand_ins.get() or {}), **{absolute(path): data for path, data in contents.items()}})
+    try:
+        yield
+    finally:
+        _stand_ins.reset(token)
 
 
 def absolute(path: Path) -> Path:
@@ -27,6 +40,8 @@ def shown(path: Path) -> str:
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    if (stand_ins := _stand_ins.get()) and absolute(path) in stand_ins:
+        return stand_ins[absolute(path)]
     try:
         mode = path.stat().st_mode
         if not stat.S_ISREG(mode):

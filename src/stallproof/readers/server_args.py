@@ -34,7 +34,7 @@ class ServerArgs:
     auto_complete: bool
     default_max_batch_size: int  # what a backend's auto-complete gives a model that can batch
     tensorrt_blocks_device: bool
-    repositories: int
+    repositories: tuple[str, ...]
     namespacing: bool  # two repositories may hold one name
     explicit_control: bool  # only `load_models` are loaded at start-up, and clients or models load the rest
     load_models: tuple[str, ...]  # "*" stands for all
@@ -65,7 +65,7 @@ def parse_server_args(args: str | Sequence[str]) -> ServerArgs:
         auto_complete=auto_complete and _last(given["strict-model-config"]).lower() not in _TRUE,
         default_max_batch_size=_integer(backend.get("default-max-batch-size", "4"), "--backend-config"),
         tensorrt_blocks_device=backend.get("tensorrt,execution-policy") != "BLOCKING",
-        repositories=len({*given["model-repository"], *given["model-store"]}),
+        repositories=tuple(dict.fromkeys([*given["model-repository"], *given["model-store"]])),
         namespacing=_last(given["model-namespacing"]).lower() in _TRUE,
         explicit_control=_last(given["model-control-mode"]).lower() == "explicit",
         load_models=tuple(given["load-model"]),

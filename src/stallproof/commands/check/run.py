@@ -2,7 +2,8 @@
 
 import datetime
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,22 +11,23 @@ from pathlib import Path
 from stallproof.checks.rules.run import RuleResults, apply_rules
 from stallproof.checks.rules.undecided import undecided
 from stallproof.checks.rules.words import some
+from stallproof.commands.check.servers import merged_findings, open_flags
 from stallproof.commands.check.suppression import suppress
+from stallproof.commands.check.unread import unread_item
 from stallproof.jobs.executor import Executor, InProcess
-from stallproof.readers.discovery import Layout, find_layout
-from stallproof.readers.files import shown
-from stallproof.readers.models.draft import ReadContext
+from stallproof.readers.deployments import UserFiles, read_user_files
+from stallproof.readers.file_kinds import FileKind
+from stallproof.readers.files import STANDARD_INPUT, shown, standing_in
 from stallproof.readers.models.inventory import once_a_file, summaries
-from stallproof.readers.models.repository import GPUS_TRIED, read_repository
-from stallproof.readers.server_args import parse_server_args
+from stallproof.readers.models.repository import GPUS_TRIED
 from stallproof.readers.settings.baseline import baseline_text, read_baseline
 from stallproof.reports.files import write_atomically
-from stallproof.spec.errors import InputError
+from stallproof.spec.errors import MAX_FILE_BYTES, InputError, LimitError
 from stallproof.spec.inputs.deployment import Gap, Model, Repository
 from stallproof.spec.inputs.settings import Settings
 from stallproof.spec.results.findings import Assumed, CheckReport, Level
 from stallproof.spec.triton.behaviour import Behaviour, Patch, parse_patches
-from stallproof.spec.triton.releases import NEWEST_KNOWN, OLDEST_MODELLED, OLDEST_TRIED, parse_release, releases_from
+from stallproof.spec.triton.releases import NEWEST_KNOWN, OLDEST_MODELLED, OLDEST_TRIED, releases_from
 
 
 def run_check(
@@ -36,12 +38,20 @@ def run_check(
     kept = new_baseline or settings.baseline
     if output and kept and output.resolve() == Path(kept).resolve():
         raise InputError("this is the baseline: give --output another file", shown(output))
-    report = examine(paths, settings, executor, [path for path in (output, new_baseline) if path])
+    with standing_in(_piped() if STANDARD_INPUT in paths else {}):
+        report = examine(paths, settings, executor, [path for path in (output, new_baseline) if path])
     if new_baseline:
         unaccepted = accepted(report, replace(settings, baseline=None))
         write_atomically(new_baseline, baseline_text(unaccepted, new_baseline))
         settings = replace(settings, baseline=str(new_baseline))
     return accepted(report, settings)
+
+
+def _piped() -> dict[Path, bytes]:
+    data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise LimitError(f"past the file size limit of {MAX_FILE_BYTES // 2**20} MiB", "standard input")
+    return {STANDARD_INPUT: data}
 
 
 def accepted(report: CheckReport, settings: Settings) -> CheckReport:
@@ -54,31 +64,30 @@ def examine(
     paths: Sequence[Path], settings: Settings, executor: Executor | None = None, outputs: Sequence[Path] = ()
 ) -> CheckReport:
     """Everything that is found, with nothing suppressed. Refuses `outputs` that would replace a model's file."""
-    release = None if settings.triton_version is None else parse_release(settings.triton_version)
-    patches = parse_patches(settings.patches)
-    reading = ReadContext(settings, parse_server_args(settings.server_args or ""), release)
-    layout = find_layout(paths, settings.exclude, reading.flags.config_name)
-    _protect_inputs(layout, settings, outputs)
-    repositories = [read_repository(site, reading) for site in layout.sites.values()]
+    patches, fail_on = parse_patches(settings.patches), settings.fail_on or Level.ERROR
+    files = read_user_files(paths, settings)
+    deployments, repositories = files.deployments, [each.repository for each in files.deployments]
+    _protect_inputs(files, settings, outputs)
     _need_one_readable(repositories)
     results = _rule_results(repositories, patches, executor or InProcess())
-    fail_on = settings.fail_on or Level.ERROR
+    questions = dict.fromkeys(question for each in results for question in each.open_questions)
+    open_items = [
+        *undecided(questions, fail_on),
+        *(item for pair in zip(deployments, results, strict=True) for item in open_flags(*pair, patches, fail_on)),
+        *map(unread_item, files.unread),
+    ]
     report = CheckReport(
-        assumed=_assumed(repositories, reading, patches),
-        models=summaries(layout, repositories, paths),
-        findings=once_a_file(finding for each in results for finding in each.findings),
-        undecided=once_a_file(undecided((left for each in results for left in each.open_questions), fail_on)),
-        not_modelled=tuple(item for each in results for item in each.not_modelled),
-        warnings=(
-            *reading.flags.warnings,
-            *layout.warnings,
-            *_model_warnings(layout, repositories, reading),
-            *_unused(repositories, reading),
-        ),
+        assumed=_assumed(files, patches),
+        models=summaries(((each.site, each.repository) for each in deployments), paths),
+        findings=once_a_file(merged_findings(deployments, results)),
+        undecided=once_a_file(dict.fromkeys(open_items)),
+        not_modelled=tuple(dict.fromkeys(item for each in results for item in each.not_modelled)),
+        warnings=(*files.reading.flags.warnings, *files.layout.warnings, *_model_warnings(files), *_unused(files)),
         fail_on=fail_on,
+        servers=tuple(files.servers),
     )
-    if layout.query_files:
-        report = _with_queries(report, layout, repositories)
+    if documents := [path for path, kind in files.layout.files.items() if kind is FileKind.DOCUMENT]:
+        report = _with_queries(report, sorted(documents), files.layout.named_files, repositories)
     if not (report.models or report.queries or report.unrelated_queries or report.findings or report.undecided):
         advice = "Give a model repository, a model's folder or config.pbtxt, or a chart, rule file or dashboard."
         places = some(shown(path) for path in paths) if paths else "no path"
@@ -87,11 +96,10 @@ def examine(
     return replace(report, findings=tuple(gravest_first), warnings=tuple(dict.fromkeys(report.warnings)))
 
 
-def _protect_inputs(layout: Layout, settings: Settings, outputs: Sequence[Path]) -> None:
+def _protect_inputs(files: UserFiles, settings: Settings, outputs: Sequence[Path]) -> None:
     for output in filter(os.path.exists, outputs):
-        folders = [folder for site in layout.sites.values() for folder in site.folders.values()]
-        inputs = [*layout.named_files, *(folder.config for folder in folders if folder.config)]
-        inputs += [path for path in layout.query_files if path.suffix != ".json"]
+        folders = [folder for each in files.deployments for folder in each.site.folders.values()]
+        inputs = [*files.layout.named_files, *(folder.config for folder in folders if folder.config)]
         inputs += [Path(settings.file)] if settings.file else []
         real = output.resolve()
         is_code = real.suffix == ".py" and any(real.is_relative_to(folder.path.resolve()) for folder in folders)
@@ -113,7 +121,10 @@ def _rule_results(
     return [results[index] for index in range(len(repositories))]
 
 
-def _assumed(repositories: Sequence[Repository], reading: ReadContext, patches: frozenset[Patch]) -> Assumed:
+def _assumed(files: UserFiles, patches: frozenset[Patch]) -> Assumed:
+    """Where deployments differ, all their releases and GPU counts, and only the flags that all share."""
+    reading, repositories = files.reading, [each.repository for each in files.deployments]
+    flags = [each.reading.flags for each in files.deployments] or [reading.flags]
     notes = [f"{note}: {some(models)}." for note, models in reading.notes.items()]
     releases = sorted({release for repository in repositories for release in repository.releases})
     releases = releases or ([reading.release] if reading.release else list(releases_from(OLDEST_TRIED)))
@@ -128,8 +139,8 @@ def _assumed(repositories: Sequence[Repository], reading: ReadContext, patches: 
     given = GPUS_TRIED if reading.settings.gpus is None else (reading.settings.gpus,)
     return Assumed(
         triton_version=str(releases[-1]),
-        server_args=reading.flags.words,
-        rate_limiter=reading.flags.server.limiter_on,
+        server_args=flags[0].words if len({each.words for each in flags}) == 1 else (),
+        rate_limiter=any(each.server.limiter_on for each in flags),
         gpus=tuple(sorted(tried)) or given,
         patches=Behaviour(patches).patch_names,
         notes=tuple(notes),
@@ -137,34 +148,41 @@ def _assumed(repositories: Sequence[Repository], reading: ReadContext, patches: 
     )
 
 
-def _model_warnings(layout: Layout, repositories: Sequence[Repository], reading: ReadContext) -> Iterator[str]:
-    for site, repository in zip(layout.sites.values(), repositories, strict=True):
-        for name in sorted(repository.reached):
-            yield from reading.warnings.get(site.folders[name].path, ())
+def _model_warnings(files: UserFiles) -> Iterator[str]:
+    for each in files.deployments:
+        yield from each.reading.flags.warnings
+        for name in sorted(each.repository.reached):
+            yield from files.reading.warnings.get(each.site.folders[name].path, ())
 
 
-def _unused(repositories: Sequence[Repository], reading: ReadContext) -> Iterator[str]:
+def _unused(files: UserFiles) -> Iterator[str]:
     """Flags and settings that name nothing, which is most often a slip. A part of a repository cannot show that."""
+    reading, repositories = files.reading, [each.repository for each in files.deployments]
     if not repositories or any(len(each.checked) < len(each.models) for each in repositories):
         return
-    settings, server = reading.settings, reading.flags.server
+    settings = reading.settings
     if unused := [key for key in settings.values if key not in reading.used_values]:
         yield f"No placeholder takes the value set for {some(unused)}."
     models = {name for repository in repositories for name in repository.models}
     if strangers := [declared.model for declared in settings.calls if declared.model not in models]:
         yield f"{settings.file} declares calls for {some(strangers)}, and no such model was checked."
+    if strangers := [objective.model for objective in settings.objectives if objective.model not in models]:
+        yield f"{settings.file} has an objective for {some(strangers)}, and no such model was checked."
     needed = {path for each in repositories for model in each.models.values() for path in model.lines}
-    if idle := [limit.name for limit in server.limits if f"resource {limit.name}" not in needed]:
+    limits = (limit for each in repositories for limit in each.server.limits)
+    if idle := [limit.name for limit in limits if f"resource {limit.name}" not in needed]:
         yield f"--rate-limit-resource names {some(idle)}, which no instance needs."
 
 
-def _with_queries(report: CheckReport, layout: Layout, repositories: Iterable[Repository]) -> CheckReport:
+def _with_queries(
+    report: CheckReport, documents: Sequence[Path], named: Collection[Path], repositories: Iterable[Repository]
+) -> CheckReport:
     from stallproof.checks.queries.run import check_queries
     from stallproof.readers.monitoring.discover import read_monitoring
 
     models: Mapping[str, Model] = {name: model for each in repositories for name, model in each.models.items()}
     ensembles = sorted(name for name, model in models.items() if model.steps is not None)
-    monitoring = read_monitoring(sorted(layout.query_files.values()), layout.named_files)
+    monitoring = read_monitoring(documents, named)
     results = check_queries(monitoring, ensembles, bool(models))
     return replace(
         report,

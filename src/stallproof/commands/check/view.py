@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePath
 
 from stallproof.commands.check.finding_blocks import evidence_of, finding_blocks, gpu_text, grouped, line_for_rule
+from stallproof.commands.check.server_text import server_fields, server_text
 from stallproof.reports.document.blocks import (
     EXIT_TONES,
     Block,
@@ -27,6 +28,7 @@ from stallproof.reports.document.fields import (
 from stallproof.reports.document.view import NamedCounterexample, View
 from stallproof.reports.document.words import counted, listed, one_line, place, sentence, titled, with_names_spelt
 from stallproof.spec.results.findings import Assumed, CheckReport, Finding, Level, Suppressed, Undecided
+from stallproof.spec.results.servers import LaunchedServer
 from stallproof.spec.triton.releases import releases_text
 
 
@@ -45,7 +47,8 @@ class CheckView(View):
     def outline(self, limits: DetailLimits) -> Outline:
         report = _with_releases_told(self.report)
         blocks = [
-            Paragraph(assumed_text(report.assumed), "Assumed"),
+            Paragraph(assumed_text(report.assumed, report.servers), "Assumed"),
+            *([capped([*map(server_text, report.servers)], max(limits.brief, 4))] if report.servers else []),
             *([capped([*map(sentence, report.assumed.notes)], max(limits.brief, 6))] if report.assumed.notes else []),
             PageIndex(("level", "rule", "model")),
             *finding_blocks(report, limits),
@@ -64,6 +67,7 @@ class CheckView(View):
                 name: {"instances": model.instances, "calls": model.calls, "unresolved_calls": model.unresolved_calls}
                 for name, model in report.models.items()
             },
+            "servers": [server_fields(server) for server in report.servers],
             "queries": report.queries,
             "findings": [_finding_fields(finding) for finding in report.findings],
             "undecided": [_undecided_fields(item) for item in report.undecided],
@@ -76,7 +80,9 @@ class CheckView(View):
         from stallproof.commands.catalogue import ENTRIES
 
         report = _with_releases_told(self.report)
-        assumed = " ".join([assumed_text(report.assumed), *report.assumed.notes])
+        assumed = " ".join(
+            [assumed_text(report.assumed, report.servers), *map(server_text, report.servers), *report.assumed.notes]
+        )
         return Suite(assumed, tuple(_cases(report)), report.warnings, ENTRIES, opens_alerts=True)
 
     def counterexamples(self) -> Iterator[NamedCounterexample]:
@@ -86,10 +92,12 @@ class CheckView(View):
                 yield (finding.rule, owner), finding.counterexample
 
 
-def assumed_text(assumed: Assumed) -> str:
+def assumed_text(assumed: Assumed, servers: Sequence[LaunchedServer] = ()) -> str:
     parts = [f"Triton {releases_text(assumed.releases) or assumed.triton_version}"]
     if assumed.patches:
         parts[0] += f" with {listed(assumed.patches)}"
+    if any(server.server_args != assumed.server_args for server in servers):
+        return "; ".join([*parts, "server flags as below", gpu_text(assumed.gpus)]) + "."
     parts.append(f"server flags {shlex.join(assumed.server_args)}" if assumed.server_args else "no server flags")
     parts.append(f"rate limiter {'on' if assumed.rate_limiter else 'off'}")
     return "; ".join([*parts, gpu_text(assumed.gpus)]) + "."

@@ -46,8 +46,10 @@ class SourceFiles:
         self._parse = lru_cache(maxsize=32)(_parse)
         self.is_generator = lru_cache(maxsize=1024)(_is_generator)
         self.shown = lru_cache(maxsize=1024)(shown)
+        self.paths: set[Path] = set()  # of all that were read
 
     def parse(self, path: Path) -> ast.Module:
+        self.paths.add(path)
         try:
             return self._parse(read_source(path))
         except SyntaxError as error:

@@ -30,9 +30,12 @@ class ReadContext:
     flags: ServerArgs
     release: Release | None  # None where nothing states it
     sources: SourceFiles = field(default_factory=SourceFiles)
+    code_files: set[Path] = field(default_factory=set)  # each `model.py` that was read
     used_values: set[str] = field(default_factory=set)
     warnings: dict[Path, list[str]] = field(default_factory=dict)  # by model folder
-    notes: dict[str, list[str]] = field(default_factory=dict)  # an assumption, and the models for which it was made
+    notes: dict[str, dict[str, None]] = field(
+        default_factory=dict
+    )  # an assumption, and the models for which it was made
 
     def value_of(self, model: str, name: str) -> str | None:
         keys = [key for key in (f"{model}:{name}", name) if key in self.settings.values]
@@ -43,7 +46,7 @@ class ReadContext:
         self.warnings.setdefault(folder.path, []).extend(warnings)
 
     def assume(self, note: str, model: str) -> None:
-        self.notes.setdefault(note, []).append(model)
+        self.notes.setdefault(note, {})[model] = None
 
 
 @dataclass
@@ -136,6 +139,7 @@ class ModelDraft:
             auto_complete=self.reading.flags.auto_complete,
         )
         sources = self.reading.sources
+        self.reading.code_files.update(self.entries.values())
         return {version: read_model_code(model(absolute(path)), sources) for version, path in self.entries.items()}
 
     @cached_property
@@ -169,7 +173,7 @@ class ModelDraft:
 
 def read_draft(folder: ModelFolder, file: str, reading: ReadContext, refusals: list[Refusal]) -> ModelDraft:
     """Raises Refused for a config that cannot be parsed, and InputError for one that cannot be read."""
-    data = read_bytes(folder.config) if folder.config else b""
+    data = folder.text.encode() if folder.text else read_bytes(folder.config) if folder.config else b""
     # Triton reads the bytes as they are, so it refuses a mark and takes any byte in a comment or a string.
     if (encoding := json.detect_encoding(data)) != "utf-8":
         marked = encoding == "utf-8-sig"

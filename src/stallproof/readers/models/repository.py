@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
-from stallproof.readers.discovery import CONFIG, ModelFolder, RepositoryFolder
+from stallproof.readers.discovery import ModelFolder, RepositoryFolder
+from stallproof.readers.file_kinds import CONFIG
 from stallproof.readers.files import shown
 from stallproof.readers.models.backends import backend_refusals, engine_of
 from stallproof.readers.models.callees import calls_of
@@ -37,7 +38,7 @@ def read_repository(site: RepositoryFolder, reading: ReadContext) -> Repository:
         models[name], draft = _read(folder, reading)
         if draft:
             drafts[name] = draft
-    complete = site.named and reading.flags.repositories < 2
+    complete = site.named and not site.has_others
     # People copy a folder into place under the name that its config gives.
     renamed = {draft.config.name: name for name, draft in drafts.items() if draft.config.name not in site.folders}
     aliases = {} if site.named else renamed
@@ -117,11 +118,14 @@ def _gpu_counts(drafts: Mapping[str, ModelDraft], reading: ReadContext) -> tuple
 def _refusals(draft: ModelDraft, site: RepositoryFolder) -> Iterator[Refusal]:
     config, reading = draft.config, draft.reading
     if config.name and config.name != draft.name and not draft.is_template(config.name):
-        if site.named:
+        if site.named and not draft.folder.has_template:
             cause = f"its config is named {config.name!r}, and its folder {draft.name!r}"
             yield Refusal("name", cause, "Remove name, or make the two the same.")
         elif draft.name in site.checked and draft.folder.path != draft.folder.config:
             reading.assume("Taken to be renamed as their configs say before they are served", draft.name)
+    if twin := site.twins.get(draft.name):
+        cause = f"{shown(twin)} has the same name, in another repository of this server"
+        yield Refusal("name", cause, "Rename one of the two, or start the server with --model-namespacing=true.")
     if not draft.folder.config and not reading.flags.auto_complete:
         yield Refusal("", f"it has no {CONFIG}, and auto-complete is off", f"Add a {CONFIG}.")
     if not draft.versions:
@@ -239,10 +243,8 @@ def _rings(models: Mapping[str, Model]) -> Iterator[tuple[str, Refusal]]:
 
 
 def _note_assumptions(draft: ModelDraft) -> None:
-    reading, folder = draft.reading, draft.folder
+    reading = draft.reading
     if draft.config.backend == "python" and not draft.entries:
         reading.assume("Taken to make no calls, as their model.py is not here", draft.name)
     if any(hole.field and bears_on_scheduling(hole) for hole in draft.parsed.outline.holes):
         reading.assume("Placeholders are taken to get values that load, in", draft.name)
-    for stray in () if folder.config else sorted([*folder.path.glob("*.pbtxt*"), *folder.path.glob(f"*/{CONFIG}")]):
-        reading.warn(folder, f"{shown(stray)} was not read: Triton looks for {folder.name}/{CONFIG}")

@@ -1,0 +1,1 @@
+"""Renders enough of a Helm chart to see the containers that it starts."""
