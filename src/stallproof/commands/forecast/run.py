@@ -18,11 +18,8 @@ from stallproof.checks.rules.undecided import undecided
 from stallproof.commands.forecast.assumptions import assumptions
 from stallproof.commands.forecast.reason import batch_reason
 from stallproof.jobs.executor import Executor, InProcess
-from stallproof.readers.discovery import find_layout
+from stallproof.readers.deployments import read_repositories
 from stallproof.readers.files import shown
-from stallproof.readers.models.draft import ReadContext
-from stallproof.readers.models.repository import read_repository
-from stallproof.readers.server_args import parse_server_args
 from stallproof.reports.document.words import listed
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.deployment import Gap, Model, Repository
@@ -32,7 +29,6 @@ from stallproof.spec.results.findings import Level
 from stallproof.spec.results.forecast import Forecast, ForecastReport
 from stallproof.spec.triton.behaviour import Behaviour, parse_patches
 from stallproof.spec.triton.config import ModelConfig, System
-from stallproof.spec.triton.releases import parse_release
 
 log = logging.getLogger(__name__)
 
@@ -80,10 +76,7 @@ def run_forecast(
 
 
 def _one_model(path: Path, settings: Settings) -> tuple[Repository, str]:
-    release = None if settings.triton_version is None else parse_release(settings.triton_version)
-    reading = ReadContext(settings, parse_server_args(settings.server_args or ""), release)
-    layout = find_layout([path], settings.exclude, reading.flags.config_name)
-    repositories = [read_repository(site, reading) for site in layout.sites.values()]
+    repositories = read_repositories([path], settings)
     names = sorted({name for repository in repositories for name in repository.checked})
     if len(names) != 1:
         held = f"{len(names)} models, {listed(names, 5)}" if names else "no model"
