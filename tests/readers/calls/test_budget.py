@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from stallproof.readers.calls import machine
+from stallproof.readers.calls import budget, machine
 from stallproof.spec.inputs.calls import Unjudged
 
 # It doubles its work 40 times, and what it changes keeps a run from being remembered.
@@ -24,8 +24,8 @@ def callees(code):
 @pytest.fixture
 def small_budget(monkeypatch):
     monkeypatch.setattr(machine, "MAX_STEPS", 30_000)
-    monkeypatch.setattr("stallproof.readers.calls.budget.TRUSTED_HELPER_STEPS", 5_000)
-    monkeypatch.setattr("stallproof.readers.calls.budget.HELPER_STEPS", 2_000)
+    monkeypatch.setattr(budget, "TRUSTED_HELPER_STEPS", 5_000)
+    monkeypatch.setattr(budget, "HELPER_STEPS", 2_000)
 
 
 @pytest.mark.parametrize(

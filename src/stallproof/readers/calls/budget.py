@@ -32,8 +32,9 @@ from stallproof.readers.calls.values import (
     join,
 )
 
-HELPER_STEPS = 15_000
-TRUSTED_HELPER_STEPS = 100_000  # for an import, and for a function that is handed a request or a callback
+HELPER_STEPS = 30_000
+HELPER_IMPORT_STEPS = 150_000
+TRUSTED_HELPER_STEPS = 300_000  # for a function that is handed a callback, or an object of the model's own
 LATE_HELPER_STEPS = 1_000  # once abandoned helpers have used up a third of the budget
 RESERVES = 4  # each is a tenth of the budget
 
@@ -71,7 +72,8 @@ def _read_helper(
     callbacks = ways_to_triton(m, given)
     if stretch not in m.abandoned:
         start = m.steps
-        m.allowance = TRUSTED_HELPER_STEPS if callbacks or stretch is file else HELPER_STEPS
+        trusted = any(not isinstance(atom, RequestHandle) for atom in callbacks)
+        m.allowance = HELPER_IMPORT_STEPS if stretch is file else TRUSTED_HELPER_STEPS if trusted else HELPER_STEPS
         if sum(m.abandoned.values()) > machine.MAX_STEPS // 3:
             m.allowance = LATE_HELPER_STEPS
         try:

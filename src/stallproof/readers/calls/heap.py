@@ -31,6 +31,7 @@ _EXISTS = "<exists>"
 class Heap:
     def __init__(self) -> None:
         self._trail: list[tuple[Mutable, Hashable, Value | None]] = []
+        self.unpaid = 0  # the work of writes that the reader's budget has yet to count
         self._watchers: list[dict[Cell, dict[Value, None]]] = []
 
     def mark(self) -> int:
@@ -39,6 +40,7 @@ class Heap:
     def store(self, table: Mutable, key: Hashable, value: Value) -> None:
         self._trail.append((table, key, table.cells.get(key)))
         table.cells[key] = value
+        self.unpaid += 1 + len(value) * (1 + len(self._watchers)) // 16
         for written in self._watchers:
             written.setdefault((table, key), {})[value] = None
 

@@ -14,7 +14,7 @@ from stallproof.readers.calls.values import LibraryName, Scope, Value, const, pr
 from stallproof.spec.errors import InputError
 
 STAR_IMPORTS = "<star imports>"
-STEPS_TO_PARSE_A_LINE = 2
+STEPS_TO_PARSE_A_LINE = 5
 
 
 def load_module(m: Machine, file: Path) -> Value:

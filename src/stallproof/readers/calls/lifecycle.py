@@ -93,17 +93,17 @@ class Lifecycle:
                 self.execute_at = SourceLine(m.sources.shown(function.file), function.node.lineno)
         self._loaded_mark = m.heap.mark()
 
-    def serve(self) -> None:
-        """Follows every execution, of a batch of any size."""
-        self._follow_executions(self.executions, Items(((ANY_REQUEST,),), exact=False))
+    def serve(self, is_enough: Callable[[Executions], bool]) -> None:
+        """Follows executions of a batch of any size, until there is nothing new in them or `is_enough` says so."""
+        self._follow_executions(self.executions, Items(((ANY_REQUEST,),), exact=False), is_enough)
 
-    def serve_pairs(self) -> Executions:
+    def serve_pairs(self, is_enough: Callable[[Executions], bool]) -> Executions:
         """Goes back to the model as it was loaded, and follows executions of just two requests."""
         m, pairs = self.m, Executions()
         m.heap.undo(self._loaded_mark)
         m.answers, m.batch_of_two = pairs.answers, True
         m.followed.clear()
-        self._follow_executions(pairs, Items(((FIRST_REQUEST,), (SECOND_REQUEST,))))
+        self._follow_executions(pairs, Items(((FIRST_REQUEST,), (SECOND_REQUEST,))), is_enough)
         return pairs
 
     def warm_up(self) -> None:
@@ -139,12 +139,14 @@ class Lifecycle:
             )
             self.m.decoupled = truth(join(chosen))
 
-    def _follow_executions(self, executions: Executions, batch: Items) -> None:
+    def _follow_executions(self, executions: Executions, batch: Items, is_enough: Callable[[Executions], bool]) -> None:
         m = self.m
         executions.answers = m.answers
         execute = partial(self._execute, executions, batch)
         m.phase = Phase.EXECUTE
-        m.repeat(execute)
+        m.repeat(execute, partial(is_enough, executions))
+        if is_enough(executions):
+            return
         m.phase = Phase.FINALIZE
         m.contain(partial(self._call, self._model, "finalize"))
         m.phase = Phase.EXECUTE

@@ -46,7 +46,7 @@ from stallproof.readers.calls.values import (
 from stallproof.readers.files import shown
 from stallproof.spec.inputs.calls import Phase, ServerUse, SourceLine
 
-MAX_STEPS = 1_000_000
+MAX_STEPS = 2_000_000
 MAX_TURNS = 8
 
 
@@ -166,6 +166,7 @@ class Machine(ABC):
     def attribute(self, owner: Value, name: str) -> Value: ...
 
     def spend(self, steps: int = 1) -> None:
+        steps, self.heap.unpaid = steps + self.heap.unpaid, 0
         self.steps += steps
         if self.allowance is not None:
             self.allowance -= steps
@@ -207,7 +208,7 @@ class Machine(ABC):
         if not place.paths:
             raise PathEnds
         self.heap.undo(place.mark)
-        self.spend(len(place.paths) * max(map(len, place.paths)) // 4)
+        self.spend((len(place.paths) - 1) * len(set().union(*place.paths)) // 2)
         self.heap.merge(place.paths, test)
         return without_defaults(join(place.values), test)
 
@@ -246,14 +247,16 @@ class Machine(ABC):
         finally:
             self.handlers.pop()
 
-    def repeat(self, turn: Callable[[], Value]) -> None:
-        """Runs a loop of unknown length until a turn shows nothing new."""
+    def repeat(self, turn: Callable[[], Value], is_enough: Callable[[], bool] = bool) -> None:
+        """Runs a loop of unknown length until a turn shows nothing new, or the caller has seen enough."""
         start = self.heap.mark()
         seen: set[object] = set()
         for count in range(MAX_TURNS):
             mark = self.heap.mark()
             self.maybe(turn)
             self.clock += 1
+            if is_enough():
+                return
             grown = self.growth(mark)
             for (table, key), new in grown.items():
                 if count >= MAX_TURNS - 2 or any(map(_is_number, new)):

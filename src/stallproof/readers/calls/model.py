@@ -3,10 +3,11 @@
 import ast
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from stallproof.readers.calls.answer_faults import fault_of_a_pair, fault_of_any_batch
 from stallproof.readers.calls.interpreter import Interpreter
-from stallproof.readers.calls.lifecycle import Lifecycle, LoadFails
+from stallproof.readers.calls.lifecycle import Executions, Lifecycle, LoadFails
 from stallproof.readers.calls.machine import Machine, Rehearsal, TooMuchWork
 from stallproof.readers.calls.sources import SourceFiles, mentions
 from stallproof.readers.calls.subject import PythonModel
@@ -17,9 +18,17 @@ from stallproof.spec.inputs.calls import AnswerSlip, ModelCode, Phase, ServerUse
 
 def read_model_code(model: PythonModel, sources: SourceFiles) -> ModelCode:
     life = Lifecycle(Interpreter(model, sources))
-    _follow(life.m, life.load, life.serve)
+    _follow(life.m, life.load, lambda: life.serve(partial(_is_plainly_sound, life)))
     code = _with_start_up(life, _summed_up(life))
     return _with_answers(life, code)  # last, as it follows `execute` anew
+
+
+def _is_plainly_sound(life: Lifecycle, seen: Executions) -> bool:
+    """Later executions can only show more requests answered, so they matter for a fault, and for calls."""
+    m = life.m
+    if m.reach.may_use_server(m.model.entry) or m.problems or not seen.results:
+        return False
+    return m.decoupled is None or fault_of_any_batch(seen, m.decoupled, life.execute_at) is None
 
 
 def _follow(m: Machine, *phases: Callable[[], object]) -> None:
@@ -86,7 +95,7 @@ def _with_answers(life: Lifecycle, code: ModelCode) -> ModelCode:
         return unjudged
     if fault is None and seen.results and (m.model.has_batcher or code.auto_dynamic_batching):
         pairs = []
-        _follow(m, lambda: pairs.append(life.serve_pairs()))
+        _follow(m, lambda: pairs.append(life.serve_pairs(lambda seen: not fault_of_a_pair(seen, life.execute_at))))
         if not _is_followed(life):
             return unjudged
         fault = fault_of_a_pair(pairs[0], life.execute_at)

@@ -249,7 +249,7 @@ def _run_or_recall(m: Machine, function: Function, arguments: Arguments) -> Valu
     """Most of a model is tensor work that loops reach many times over, and that is not worth following again."""
     objects = [atom for value in arguments.values for atom in value if isinstance(atom, Object)]
     state = frozenset((key, outline(value)) for atom in objects for key, value in atom.cells.items())
-    m.spend(len(state))
+    m.spend(sum(len(marks) for _, marks in state) // 2)
     key = (function, tuple(map(outline, arguments.values)), state, m.phase)
     if key in m.quiet_runs:
         m.risky_calls += 1

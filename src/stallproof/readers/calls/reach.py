@@ -17,6 +17,7 @@ _SEARCH_PATH = (
 )
 _API = re.compile(rb"python_backend_utils|InferenceRequest|\.exec\(|async_exec|" + _SEARCH_PATH)
 _SENDING = re.compile(rb"InferenceRequest|\.exec\(|async_exec")
+_SERVER_USE = re.compile(b"|".join([_SENDING.pattern, rb"load_model|is_model_ready", _SEARCH_PATH]))
 _COMPUTED_IMPORT = re.compile(rb"import_module|__import__|spec_from_file_location|run_path")
 _IMPORT = re.compile(rb"(?:\bfrom[ \t]+(\.*)[ \t]*([\w.]*)[ \t]+)?\bimport\b[ \t]*(\([^)]*\)|(?:\\\r?\n|[^\n#;])*)")
 _DOTTED_NAME = re.compile(rb"(?:^|[,(\n])\s*([\w.]+)")
@@ -37,6 +38,10 @@ class Reach:
 
     def may_send(self, file: Path) -> bool:
         return self._leads_to(_SENDING, file)
+
+    def may_use_server(self, file: Path) -> bool:
+        """Whether it may call or load a model, itself or through code that only following it would find."""
+        return self._leads_to(_SERVER_USE, file) or self.computes_imports(file)
 
     def computes_imports(self, file: Path) -> bool:
         return self._leads_to(_COMPUTED_IMPORT, file)
