@@ -111,11 +111,12 @@ class Observation:
     steps: tuple[StepObservation, ...] = ()  # of an ensemble that answered well
 
     def to_json(self) -> dict[str, Any]:
+        if self.outcome is Outcome.OK and not self.steps:
+            return {"outcome": "ok", "start_ms": self.start_ms, "end_ms": self.end_ms, "batch_size": self.batch_size}
         if self.steps or self.outcome is Outcome.FAILED:
             steps = {"steps": [step.to_json() for step in self.steps]} if self.steps else {}
             return {"outcome": self.outcome.value, "end_ms": self.end_ms, **steps}
-        timing = {"start_ms": self.start_ms, "end_ms": self.end_ms, "batch_size": self.batch_size}
-        return {"outcome": self.outcome.value} | (timing if self.outcome is Outcome.OK else {})
+        return {"outcome": self.outcome.value}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The `stallproof` command."""
 
+import enum
 import gc
 import importlib
 import sys
@@ -60,3 +61,7 @@ def main() -> None:
     """Finds stalls, deadlocks and misleading queue metrics in Triton Inference Server deployments."""
     # Searches make millions of small objects and few cycles. Collecting less often saves a fifth of their time.
     gc.set_threshold(100_000, 50, 100)
+    # Python 3.11 alone has this fallback. Members are found without it, but its presence makes `Action.TAKE` four
+    # times slower to look up, and the scheduler's steps do little else.
+    if "__getattr__" in vars(enum.EnumType):
+        delattr(enum.EnumType, "__getattr__")

@@ -71,9 +71,9 @@ def too_deep(file: str, line: int | None = None) -> LimitError:
 
 
 def check_nesting(document: object, file: str) -> None:
-    level = [document]
+    level, containers = [document], (dict, list)
     for _ in range(MAX_NESTING):
-        inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
-        level = [value for values in inner for value in values if isinstance(value, dict | list)]
+        inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, containers))
+        level = [value for values in inner for value in values if isinstance(value, containers)]
     if level:
         raise too_deep(file)

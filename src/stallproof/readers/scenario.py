@@ -1,11 +1,14 @@
 """Reads a scenario or a saved counterexample: the inverse of `Scenario.to_json`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import Annotated
+
+import msgspec
 
 from stallproof.readers.files import shown
 from stallproof.readers.models.refusals.resources import Uses, note_uses, resource_refusal
@@ -15,7 +18,7 @@ from stallproof.readers.pbtxt.parse import parse_config
 from stallproof.readers.pbtxt.tokens import Refused
 from stallproof.readers.scenario_ensembles import read_ensembles
 from stallproof.readers.server_args import parse_server_args
-from stallproof.readers.strict_json import Fields, read_json
+from stallproof.readers.strict_json import LATEST_MS, Fields, read_json
 from stallproof.spec.errors import (
     MAX_FILE_BYTES,
     MAX_MODELS,
@@ -50,6 +53,8 @@ _REQUEST_FIELDS = (
     *("id", "at_ms", "model", "batch", "run_ms", "priority", "timeout_us", "shape", "instance"),
     *("sequence", "start", "end", "after"),
 )
+_Time = Annotated[int, msgspec.Meta(ge=0, le=int(LATEST_MS))] | Annotated[float, msgspec.Meta(ge=0, le=LATEST_MS)]
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
 def read_scenario(path: Path) -> Scenario:
@@ -181,49 +186,89 @@ def _reload(entry: Fields, models: Mapping[str, ModelConfig]) -> Reload:
     return Reload(entry.time("at_ms"), name, new.instances)
 
 
+class _PlainRequest(msgspec.Struct, forbid_unknown_fields=True):
+    """Most requests are of this form, which is read several times faster. `_request` takes, or explains, any other."""
+
+    id: str
+    at_ms: _Time
+    model: str
+    batch: Annotated[int, msgspec.Meta(ge=1)] = 1
+    run_ms: _Time = 0
+    priority: _Count = 0
+    timeout_us: _Count = 0
+    shape: _Count = 0
+
+
 def _requests(top: Fields, system: System, instances: Mapping[str, int]) -> tuple[Request, ...]:
-    models, takes_sequences, step_models = system.models, cache(system.takes_sequences), cache(system.step_models)
-    entries = top.items("requests", _REQUEST_FIELDS)
-    if len(top.values["requests"]) > MAX_REQUESTS:
+    entries = top.listed("requests")
+    if len(entries) > MAX_REQUESTS:
         raise LimitError(f"past the limit of {MAX_REQUESTS:,} requests a scenario", top.file)
+    largest = {name: max(model.max_batch_size, 1) for name, model in system.models.items() if model.ensemble is None}
     requests: dict[str, Request] = {}
-    for entry in entries:
-        name = _known(entry.text("model"), models, entry)
-        runners = step_models(name)
-        is_ensemble = models[name].ensemble is not None
-        request = Request(
-            id=entry.text("id"),
-            at_ms=entry.time("at_ms"),
-            model=name,
-            batch=entry.whole("batch", 1, least=1),
-            run_ms=0 if is_ensemble else entry.time("run_ms", 0),
-            priority=entry.whole("priority", 0),
-            timeout_us=entry.whole("timeout_us", 0),
-            shape=entry.whole("shape", 0),
-            instance=entry.whole("instance") if entry.has("instance") else None,
-            sequence=entry.whole("sequence", least=1) if entry.has("sequence") else 0,
-            start=_flag(entry, "start"),
-            end=_flag(entry, "end"),
-            step_run_ms=_step_run_ms(entry, name, runners) if is_ensemble else (),
-            after=entry.text("after") if entry.has("after") else None,
-        )
-        if request.after is not None and request.after not in requests:
-            entry.fail(f"after is {request.after!r}, which is not the id of a request listed before this one")
-        for runner in runners:
-            if request.batch > max(largest := models[runner].max_batch_size, 1):
-                entry.fail(f"batch {request.batch} is above the max_batch_size of {runner!r}, {largest}")
-        if (request.sequence or request.start or request.end) and not takes_sequences(name):
-            entry.fail(
-                f"{name!r} has no sequence_batching, nor has any model that it leads to: "
-                "drop sequence, start and end, or add sequence_batching to its config"
-            )
-        if request.instance is not None and (is_ensemble or models[name].sequences):
-            entry.fail(f"a request to {name!r} cannot be bound to an instance: its scheduler chooses")
-        if request.instance is not None and request.instance >= instances[request.model]:
-            entry.fail(f"{request.model!r} has no instance {request.instance}: they count from 0")
-        if requests.setdefault(request.id, request) is not request:
-            entry.fail(f"the id {request.id!r} is used twice: give each request its own")
+    read = partial(_request, system, cache(system.takes_sequences), cache(system.step_models), instances)
+    for index, value in enumerate(entries):
+        request = _plain_request(value, largest)
+        if request is None or request.id in requests:
+            entry = Fields(value, top.file, f"requests[{index}]", _REQUEST_FIELDS)
+            request = read(entry)
+            if request.after is not None and request.after not in requests:
+                entry.fail(f"after is {request.after!r}, which is not the id of a request listed before this one")
+            if request.id in requests:
+                entry.fail(f"the id {request.id!r} is used twice: give each request its own")
+        requests[request.id] = request
     return tuple(requests.values())
+
+
+def _plain_request(value: object, largest_batch: Mapping[str, int]) -> Request | None:
+    try:
+        plain = msgspec.convert(value, _PlainRequest)
+    except (msgspec.ValidationError, UnicodeError):
+        return None
+    if plain.batch > largest_batch.get(plain.model, 0) or not plain.id.isascii():
+        return None
+    return Request(*msgspec.structs.astuple(plain))
+
+
+def _request(
+    system: System,
+    takes_sequences: Callable[[str], bool],
+    step_models: Callable[[str], Collection[str]],
+    instances: Mapping[str, int],
+    entry: Fields,
+) -> Request:
+    models = system.models
+    name = _known(entry.text("model"), models, entry)
+    runners = step_models(name)
+    is_ensemble = models[name].ensemble is not None
+    request = Request(
+        id=entry.text("id"),
+        at_ms=entry.time("at_ms"),
+        model=name,
+        batch=entry.whole("batch", 1, least=1),
+        run_ms=0 if is_ensemble else entry.time("run_ms", 0),
+        priority=entry.whole("priority", 0),
+        timeout_us=entry.whole("timeout_us", 0),
+        shape=entry.whole("shape", 0),
+        instance=entry.whole("instance") if entry.has("instance") else None,
+        sequence=entry.whole("sequence", least=1) if entry.has("sequence") else 0,
+        start=_flag(entry, "start"),
+        end=_flag(entry, "end"),
+        step_run_ms=_step_run_ms(entry, name, runners) if is_ensemble else (),
+        after=entry.text("after") if entry.has("after") else None,
+    )
+    for runner in runners:
+        if request.batch > max(largest := models[runner].max_batch_size, 1):
+            entry.fail(f"batch {request.batch} is above the max_batch_size of {runner!r}, {largest}")
+    if (request.sequence or request.start or request.end) and not takes_sequences(name):
+        entry.fail(
+            f"{name!r} has no sequence_batching, nor has any model that it leads to: "
+            "drop sequence, start and end, or add sequence_batching to its config"
+        )
+    if request.instance is not None and (is_ensemble or models[name].sequences):
+        entry.fail(f"a request to {name!r} cannot be bound to an instance: its scheduler chooses")
+    if request.instance is not None and request.instance >= instances[request.model]:
+        entry.fail(f"{request.model!r} has no instance {request.instance}: they count from 0")
+    return request
 
 
 def _flag(entry: Fields, key: str) -> bool:

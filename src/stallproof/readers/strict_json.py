@@ -5,6 +5,7 @@ spreadsheets write for a count, and gives its errors only as sentences, which na
 """
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NoReturn
@@ -12,18 +13,17 @@ from typing import Any, NoReturn
 from stallproof.readers.files import check_nesting, read_bytes, shown, too_deep
 from stallproof.spec.errors import MAX_FILE_BYTES, InputError
 
-_LATEST_MS = 1e15
+LATEST_MS = 1e15
 
 
 def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> object:
     data, file = read_bytes(path, limit), shown(path)
 
     def unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        found: dict[str, object] = {}
-        for key, value in pairs:
-            if key in found:
-                raise InputError(f"the key {key!r} is given twice in one object: keep one", file)
-            found[key] = value
+        found = dict(pairs)
+        if len(found) < len(pairs):
+            ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"the key {key!r} is given twice in one object: keep one", file)
         return found
 
     try:
@@ -98,17 +98,21 @@ class Fields:
         value = self._get(name, default)
         if isinstance(value, bool) or not isinstance(value, int | float):
             self.fail(f"{name} must be a number of milliseconds, not {_brief(value)}")
-        if not 0 <= value <= _LATEST_MS:
-            self.fail(f"{name} is {_brief(value)}: a time may not be negative, and must be {_LATEST_MS:g} ms at most")
+        if not 0 <= value <= LATEST_MS:
+            self.fail(f"{name} is {_brief(value)}: a time may not be negative, and must be {LATEST_MS:g} ms at most")
         return value
 
     def child(self, name: str, default: dict[str, object] | None = None) -> "Fields":
         return Fields(self._get(name, default), self.file, name)
 
-    def items(self, name: str, known: Collection[str], default: list[object] | None = None) -> Iterator["Fields"]:
+    def listed(self, name: str, default: list[object] | None = None) -> list[object]:
         values = self._get(name, default)
         if not isinstance(values, list):
             self.fail(f"{name} must be a list, not {_brief(values)}")
+        return values
+
+    def items(self, name: str, known: Collection[str], default: list[object] | None = None) -> Iterator["Fields"]:
+        values = self.listed(name, default)
         return (Fields(value, self.file, f"{name}[{index}]", known) for index, value in enumerate(values))
 
 

@@ -2,7 +2,10 @@ import json
 import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from stallproof.reports.formats.json import dumps
 from tests.reports import records
 from tests.support import ROOT
 
@@ -61,3 +64,12 @@ def test_each_field_is_in_the_manual(document, make):
     assert found["format_version"] == 1
     spans = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "reference" / "reports.md").read_text())
     assert fields(found) <= set(re.findall(r"\w+", " ".join(spans)))
+
+
+FLAT = st.dictionaries(st.text('a},"\n\r '), st.text('a},"\n\r ') | st.integers() | st.none(), max_size=3)
+
+
+@given(st.dictionaries(st.text('a},"\n'), FLAT, min_size=1, max_size=4))
+def test_each_flat_record_has_a_line_of_its_own(value):
+    lines = [f"  {json.dumps(key)}: {json.dumps(record)}" for key, record in value.items()]
+    assert dumps(value) == "{\n" + ",\n".join(lines) + "\n}\n"
