@@ -54,11 +54,11 @@ class Inference:
 
     id: str
     arrived: Annotated[int, _ONLY_FOR_BATCHING]  # Oldest sets it again, as it hands the request to its batcher
-    batch: int = 1
+    batch: Annotated[int, _ONLY_FOR_BATCHING] = 1
     run_ns: int = 0
     priority: Annotated[int, _ONLY_FOR_BATCHING] = 0
     timeout_us: Annotated[int, _ONLY_FOR_BATCHING] = 0
-    shape: int = 0
+    shape: Annotated[int, _ONLY_FOR_BATCHING] = 0
     caller: Thread | None = None
     sequence: int = 0
     start: bool = False

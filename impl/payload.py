@@ -1,11 +1,11 @@
 """A payload: what one execution of an instance is given."""
 
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from stallproof.impl import locks
 from stallproof.impl.context import Context, Inference
-from stallproof.spec.state_marks import Movable
+from stallproof.spec.state_marks import Movable, UntilItRuns
 
 if TYPE_CHECKING:
     from stallproof.impl.instance_queue import ModelInstance
@@ -18,7 +18,14 @@ class Kind(Enum):
     EXIT = auto()
 
 
+_ONLY_FOR_MERGING = UntilItRuns("it decides only what else joins the payload")
+
+
 class Payload(Movable):
+    size: Annotated[int, _ONLY_FOR_MERGING]
+    cut_short: Annotated[bool, _ONLY_FOR_MERGING]
+    knows_shape: Annotated[bool, _ONLY_FOR_MERGING]
+
     def __init__(self, context: Context, kind: Kind = Kind.INFER, bound_to: "ModelInstance | None" = None) -> None:
         self.lock = context.lock(locks.PAYLOAD)
         self.kind = kind

@@ -138,6 +138,14 @@ class Taking(Happening):
 
 
 @dataclass(slots=True)
+class Starting(Happening):
+    thread: str
+    config: ModelConfig
+    requests: Requests
+    null_requests: int  # that a sequence batcher has added
+
+
+@dataclass(slots=True)
 class Handover(Happening):
     """A payload leaves the shared queue, or the line of those that wait for the limiter."""
 

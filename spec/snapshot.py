@@ -26,9 +26,8 @@ class BatcherView(NamedTuple):
 
 class ExecutionView(NamedTuple):
     thread: str
-    batch_size: int
-    max_batch_size: int
-    shapes: frozenset[int]
+    model: str
+    requests: tuple[str, ...]
 
 
 class LimiterView(NamedTuple):

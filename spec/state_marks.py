@@ -25,7 +25,10 @@ class Deadline(Mark):
 
 
 class UntilItRuns(Mark):
-    """A field of a request that no step reads once the request runs or is answered. Reading it gives `unknown`."""
+    """No step reads it once its request, or one of its object's `requests`, runs or is answered.
+
+    If one does, the verdict is `unknown`.
+    """
 
 
 class Movable:

@@ -186,10 +186,8 @@ def _work_due(model: LoadedModel, batcher: SchedulerThread) -> bool:
 def _executions(models: Iterable[LoadedModel]) -> Iterator[ExecutionView]:
     for model in models:
         for worker in model.workers:
-            if worker.payload:
-                size = sum(request.batch for request in worker.payload.requests) + worker.payload.null_requests
-                shapes = frozenset([request.shape for request in worker.payload.requests])
-                yield ExecutionView(worker.name, size, model.config.max_batch_size, shapes)
+            if worker.payload and worker.executing:
+                yield ExecutionView(worker.name, model.name, tuple([each.id for each in worker.payload.requests]))
 
 
 def _limiter_by_its_books(limiter: RateLimiter) -> LimiterView:

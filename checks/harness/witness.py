@@ -206,6 +206,7 @@ class Witness(History):
     def started(self, thread: Thread, requests: list[Inference]) -> None:
         waiting = self.waiting.get(thread.model_name, ())
         self.starts.append((tuple(requests), tuple([request for request in requests if request not in waiting])))
+        self.judge(starting(thread, requests))
         super().started(thread, requests)
 
     def answered(self, request: Inference, outcome: Outcome) -> None:
@@ -240,6 +241,12 @@ class Witness(History):
             held = held_by(_ranked(each).needs for each in holders(models.values()) if each is not granted)
             free = {pool: total - held[pool] for pool, total in self.totals().items()}
             self.judge(seen.Granting(_ranked(granted), tuple(map(_ranked, better)), free))
+
+
+def starting(thread: Thread, requests: list[Inference]) -> seen.Starting:
+    assert isinstance(thread, Worker)
+    assert thread.payload
+    return seen.Starting(thread.name, thread.model.config, tuple(requests), thread.payload.null_requests)
 
 
 def _standing(model: LoadedModel, batcher: SchedulerThread) -> seen.BatcherStanding:

@@ -1,15 +1,16 @@
 """No batch is larger than the model allows."""
 
 from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.happenings import Starting
 from stallproof.spec.properties._definition import Property, Trait
+from stallproof.spec.properties._queues import size_of
 from stallproof.spec.situations import Situation
-from stallproof.spec.snapshot import Snapshot
 
 
-def _broken(snapshot: Snapshot) -> str | None:
-    for thread, size, limit, _ in snapshot.executions:
-        if size > max(1, limit):
-            return f"{thread} runs a batch of {size}, with a max_batch_size of {limit}"
+def _on_start(start: Starting) -> str | None:
+    size, limit = size_of(start.requests) + start.null_requests, start.config.max_batch_size
+    if size > max(1, limit):
+        return f"{start.thread} runs a batch of {size}, with a max_batch_size of {limit}"
     return None
 
 
@@ -24,5 +25,5 @@ PROPERTY = Property(
     ),
     speaks_of=(Situation.BATCH, Situation.MERGE),
     needs=Trait.BATCHER,
-    broken=_broken,
+    on={Starting: _on_start},
 )

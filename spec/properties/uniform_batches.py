@@ -1,17 +1,15 @@
 """Unlike shapes never share an execution."""
 
 from stallproof.spec.catalogue.entry import Entry
+from stallproof.spec.happenings import Starting
 from stallproof.spec.properties._definition import Property, Trait
 from stallproof.spec.situations import Situation
-from stallproof.spec.snapshot import Snapshot
 from stallproof.spec.triton.behaviour import Patch
 
 
-def _broken(snapshot: Snapshot) -> str | None:
-    for execution in snapshot.executions:
-        if len(execution.shapes) > 1:
-            return f"{execution.thread} runs requests of {len(execution.shapes)} different shapes in one batch"
-    return None
+def _on_start(start: Starting) -> str | None:
+    shapes = {request.shape for request in start.requests}
+    return f"{start.thread} runs requests of {len(shapes)} different shapes in one batch" if len(shapes) > 1 else None
 
 
 PROPERTY = Property(
@@ -26,6 +24,6 @@ PROPERTY = Property(
     ),
     speaks_of=(Situation.UNLIKE_SHAPES,),
     needs=Trait.BATCHER,
-    broken=_broken,
+    on={Starting: _on_start},
     cured_by=Patch.RESCAN_NEW_PAYLOAD,
 )

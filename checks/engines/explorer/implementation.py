@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from stallproof.checks.engines.explorer.benches import Bench, Reduction, all_benches
-from stallproof.checks.engines.explorer.liveness import WEAK_FAIRNESS, endless_wait, waiters
+from stallproof.checks.engines.explorer.liveness import WEAK_FAIRNESS, endless_wait
 from stallproof.checks.engines.explorer.refinement import refinement_of, unmatched_step
 from stallproof.checks.engines.explorer.search import Search
 from stallproof.checks.engines.explorer.shortest import shortest_moves
@@ -35,8 +35,7 @@ def task_for(bench: Bench, options: VerifyOptions) -> Task:
 
 def _explore(bench: Bench, task: Task) -> list[Result]:
     properties = [PROPERTIES[name] for name in task.properties]
-    waits = [each.wait for each in properties if each.wait]
-    observers: list[Callable[[Driver], Hashable]] = [partial(waiters, wait) for wait in waits]
+    observers: list[Callable[[Driver], Hashable]] = []
     refinement = refinement_of(bench, task.options)
     refined = [each for each in refinement.properties if each in properties] if refinement else []
     if refinement and refined:
@@ -55,7 +54,7 @@ def _explore(bench: Bench, task: Task) -> list[Result]:
             return _violated(bench, task, name, moves, [])
         if graph.cut_short:
             return task.result(name, Verdict.UNKNOWN, f"The search stopped, as {graph.cut_short}.")
-        if (wait := checked.wait) and (lasso := endless_wait(graph, waits.index(wait), wait)):
+        if (wait := checked.wait) and (lasso := endless_wait(graph, checked, wait)):
             return _violated(bench, task, name, lasso[0], [] if wait.clients_stop else lasso[1])
         if unmet:
             why = f"No run reached {' or '.join(unmet)}, which this search is there to show."
@@ -63,7 +62,7 @@ def _explore(bench: Bench, task: Task) -> list[Result]:
         detail = f"{len(graph.edges):,} states"
         if refinement and checked in refined:
             protocol = f"the {refinement.protocol.name} protocol"
-            if unmatched := unmatched_step(graph, len(waits), refinement):
+            if unmatched := unmatched_step(graph, 0, refinement):
                 return task.result(name, Verdict.UNKNOWN, f"It does not refine {protocol}: {unmatched}.")
             detail += f", which refine {protocol}"
         return task.result(name, Verdict.EXHAUSTED, detail)

@@ -7,36 +7,25 @@ components takes, inside itself, every step that is owed in all its states. A st
 component, and there the run comes to rest.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import pairwise
 
 import networkx as nx
 
 from stallproof.checks.engines.explorer.search import StateGraph
 from stallproof.checks.engines.explorer.space import SENDING, TICKING, Transition
-from stallproof.checks.harness.stepped import Driver, Move
-from stallproof.spec.properties import EndlessWait
+from stallproof.checks.harness.stepped import Move
+from stallproof.spec.properties import EndlessWait, Property
 
 WEAK_FAIRNESS = "A thread whose step stays on offer takes it at last, so every execution ends."
 
 _Step = tuple[int, Transition, int]
 
 
-def waiters(wait: EndlessWait, driver: Driver) -> tuple[str, ...]:
-    """Once clients stop, those that wait are so many, and the waiting must end for all. So they count as one."""
-    waiting = wait.waiting(driver.snapshot())
-    return ("any",) if waiting and wait.clients_stop else waiting
-
-
-def endless_wait(graph: StateGraph, observer: int, wait: EndlessWait) -> tuple[list[Move], list[Move]] | None:
+def endless_wait(graph: StateGraph, checked: Property, wait: EndlessWait) -> tuple[list[Move], list[Move]] | None:
     """A shortest way into a fair cycle on which something waits throughout, and a tour of that cycle."""
     barred = {label for label, stops in ((SENDING, wait.clients_stop), (TICKING, wait.timers_stop)) if stops}
-    states_of: dict[Hashable, set[int]] = defaultdict(set)
-    for state, facts in enumerate(graph.facts):
-        for name in facts[observer]:  # type: ignore[attr-defined]
-            states_of[name].add(state)
-    lassos = [lasso for states in states_of.values() if (lasso := _fair_cycle(graph, states, barred))]
+    lassos = [lasso for states in graph.waiting[checked].values() if (lasso := _fair_cycle(graph, states, barred))]
     if not lassos:
         return None
     entry, tour = min(lassos, key=lambda lasso: lasso[0])
@@ -58,6 +47,10 @@ def _fair_cycle(graph: StateGraph, states: set[int], barred: set[str]) -> tuple[
         ]
 
     def fair(component: set[int]) -> bool:
+        if len(component) == 1:  # nearly all are, and nearly all of those owe a step that leaves
+            (state,) = component
+            if state not in successors[state]:
+                return not owed(state)
         always_owed = set.intersection(*map(owed, component))
         return always_owed <= {transition.label for _, transition, _ in steps_within(component)}
 

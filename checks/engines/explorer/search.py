@@ -1,5 +1,6 @@
 """Breadth-first search of the implementation's states, so the first run found to break a property is a shortest."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -31,6 +32,8 @@ class StateGraph:
     parents: list[tuple[int, Transition]] = field(default_factory=list)  # of the states from 1 on
     facts: list[tuple[Hashable, ...]] = field(default_factory=list)  # what each observer said of each state
     broken: dict[str, list[Move]] = field(default_factory=dict)  # a shortest way to break each property
+    # For each property that speaks of a wait, the states in which each thing waits.
+    waiting: dict[Property, dict[str, set[int]]] = field(default_factory=lambda: defaultdict(lambda: defaultdict(set)))
     seen: set[Situation] = field(default_factory=set)
     timed: bool = False
     most_states: int = MOST_STATES
@@ -87,7 +90,8 @@ class Search:
         to_the_end: bool,
     ) -> None:
         memory, symmetry = space.memory, space.symmetry
-        judges = {memory.question(partial(_breaks, each, space.driver)): each for each in properties if each.broken}
+        of_states = [each for each in properties if each.broken or each.wait]
+        judges = [memory.question(partial(_judge, each, space.driver)) for each in of_states]
         looks = [memory.question(partial(observe, space.driver)) for observe in observers]
         states: list[State] = [0]
         numbers: dict[Hashable, int] = {0: 0, symmetry.key(0) if symmetry else 0: 0}
@@ -98,9 +102,12 @@ class Search:
                 graph.cut_short = graph.cut_short or (OUT_OF_TIME if self.options.out_of_time else graph.why_limited)
                 return
             memory.go_to(state)
-            for judge in [*filter(memory.ask, judges)]:
-                self._note(graph, judges.pop(judge), source, ())
-            if not to_the_end and all(each.id in graph.broken for each in properties):
+            for checked, broken_here, waiting in filter(None, map(memory.ask, judges)):
+                if broken_here:
+                    self._note(graph, checked, source, ())
+                for name in waiting:
+                    graph.waiting[checked][name].add(source)
+            if not to_the_end and len(graph.broken) == len(properties):
                 return
             graph.facts.append(tuple(map(memory.ask, looks)))
             transitions = space.transitions()
@@ -134,8 +141,14 @@ class Search:
                 graph.most_states, graph.limited_by = state + STATES_PAST_A_FAULT, broken.id
 
 
-def _breaks(invariant: Property, driver: Driver) -> bool:
-    return bool(invariant.broken and invariant.broken(driver.snapshot()))
+def _judge(checked: Property, driver: Driver) -> tuple[Property, bool, tuple[str, ...]] | None:
+    """Once clients stop, those that wait are so many, and the waiting must end for all. So they count as one."""
+    snapshot, wait = driver.snapshot(), checked.wait
+    broken = bool(checked.broken and checked.broken(snapshot))
+    waiting = wait.waiting(snapshot) if wait else ()
+    if waiting and wait and wait.clients_stop:
+        waiting = ("any",)
+    return (checked, broken, waiting) if broken or waiting else None
 
 
 def _crashed(crash: Crashing) -> str:

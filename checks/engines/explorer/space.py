@@ -149,7 +149,7 @@ class StateSpace:
         moves = self._make(move)
         within_bound = bench.rank_spread is None or self._level_ranks(bench.rank_spread)
         rewrites = []
-        if changed := self.store.changed_requests():
+        if changed := self.store.codec.altered_requests():
             rewrites.append(self.store.rewriter(lambda term: changed.get(term, term), lambda: self.store.with_requests))
         if driver.history.heard:
             rewrites.append(self._renamer())
@@ -210,11 +210,16 @@ def _aged(by: int, term: Term) -> Term:
 
 def _renamed(names: Mapping[str, tuple[str, bool]], term: Term) -> Term:
     """`names` gives each unanswered request's new name, and whether it is still waiting to run."""
-    if not ((term[0] is REQUEST or term[0] is OBJECT) and term[1].kind is Inference):
+    if term[0] is not REQUEST and term[0] is not OBJECT:
         return term
-    tag, layout, old_name, *fields = term
-    name, waiting = names.get(old_name, (_ANSWERED, False))
+    tag, layout, *fields = term
+    if layout.kind is Inference:
+        fields[0], waiting = names.get(fields[0], (_ANSWERED, False))
+    else:
+        held = fields[layout.names.index("requests")] if "requests" in layout.names else ()
+        held = held if type(held) is tuple else ()
+        waiting = not any(UNSET in request for request in held[2:] if type(request) is tuple)
     if not waiting:
-        marked = zip(fields, layout.marks[1:], strict=True)
-        fields = [UNSET if isinstance(mark, UntilItRuns) else field for field, mark in marked]
-    return tag, layout, name, *fields
+        marked = zip(fields, layout.marks, strict=True)
+        fields = [UNSET if type(mark) is UntilItRuns else field for field, mark in marked]
+    return tag, layout, *fields

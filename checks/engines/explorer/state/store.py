@@ -4,9 +4,9 @@ A *fixture* is an object that the loaded server has from the start, and that doe
 limiter. Each field of a fixture numbers the terms that it has held, from 0 for its first. A *state* is those numbers
 side by side, 16 bits each. A field takes up room only once some step has changed it, and is then said to *vary*.
 
-Between steps the fixtures are empty. A field is built from the state when the code first reads it, so the store knows
+Between steps the fixtures are empty. A field is filled from the state when the code first reads it, so the store knows
 exactly which fields a step read, and has only those and the ones it wrote to look at afterwards. Fields that share a
-node, as a batcher and a queue share a payload, hold one term between them, and are built together.
+node, as a batcher and a queue share a payload, hold one term between them, and are filled together.
 """
 
 from collections import deque
@@ -15,6 +15,7 @@ from enum import Enum
 from itertools import compress
 from typing import Any
 
+from stallproof.checks.engines.explorer.state.built import Built
 from stallproof.checks.engines.explorer.state.terms import (
     AGAIN,
     BAG,
@@ -56,6 +57,7 @@ class Field:
         self.position: int | None = None  # among those that vary
         self.terms: list[Term] = []
         self.numbers: dict[Term, int] = {}
+        self.built: dict[int, Built] = {}
 
     def __get__(self, fixture: object, kind: object = None) -> Any:
         self.store.load(self)
@@ -83,14 +85,14 @@ class Store:
         self.with_requests: State = 0
         self.state: State = 0
         self.reads: list[int] = []  # positions, in the order of reading
-        self._loaded: dict[Field, Term] = {}
+        self._loaded: dict[Field, Built] = {}
         for each in filter(None, opaque):
             self.codec.keep(each)
         self.fixtures = list(self._fixtures_from(root))
         self._holders = [vars(fixture) for fixture in self.fixtures]
         self._fields: list[dict[str, Field | None]] = [self._take_over(fixture) for fixture in self.fixtures]
         fields = [field for table in self._fields for field in table.values() if field]
-        for field, term in self._terms_of(fields):
+        for field, term in self._terms_of(fields)[0].items():
             self._number(field, term)
             parts = [part[0] for part in parts_of(term) if type(part) is tuple]
             if any(tag in _NODES for tag in parts):
@@ -105,7 +107,7 @@ class Store:
     def _fixtures_from(self, root: object) -> Iterator[object]:
         found, met = [root], set()
         for value in found:
-            if id(value) in met or id(value) in self.codec.boxes or isinstance(value, Movable | Enum):
+            if id(value) in met or id(value) in self.codec.known or isinstance(value, Movable | Enum):
                 continue
             met.add(id(value))
             if is_constant(value):
@@ -143,56 +145,66 @@ class Store:
     def leave(self) -> None:
         for holder in filter(None, self._holders):
             holder.clear()
+        self.codec.restore_requests()
+        for built in self._loaded.values():
+            if built.node_ids and built.changed:
+                built.put_back()
         self._loaded.clear()
-        self.codec.requests.clear()
 
     def load(self, field: Field) -> None:
-        if field in self._loaded:
+        loaded = self._loaded
+        if field in loaded:
             return
-        if field.position is None:
-            term = field.terms[0]
-        else:
-            term = field.terms[self.state >> BITS * field.position & MOST_TERMS - 1]
-            self.reads.append(field.position)
-        self.codec.built = []
+        number = 0
+        if (position := field.position) is not None:
+            number = self.state >> BITS * position & MOST_TERMS - 1
+            self.reads.append(position)
+        built = field.built.get(number) or self._build(field, number)
+        for each, value in built.values.items():
+            loaded[each] = built
+            if value is not UNSET:
+                each.holder.setdefault(each.name, value)
+
+    def _build(self, field: Field, number: int) -> Built:
+        term = field.terms[number]
         shared = type(term) is tuple and term[0] is SHARED
-        for each, part in zip(term[1][1:], term[2:], strict=True) if shared else ((field, term),):
-            self._loaded[each] = term
-            if part is not UNSET:
-                each.holder.setdefault(each.name, self.codec.value(part))
+        parts = zip(term[1][1:], term[2:], strict=True) if shared else ((field, term),)
+        nodes = self.codec.built = []
+        values = {each: UNSET if part is UNSET else self.codec.value(part) for each, part in parts}
+        return field.built.setdefault(number, Built(term, values, nodes))
 
     def changes(self) -> State:
         """The bits in which the state differs from the one that was entered."""
+        loaded = self._loaded
         for index in compress(range(len(self._holders)), self._holders):
             fields = self._fields[index]
             for name in tuple(self._holders[index]):
                 if name not in fields:
                     fields[name] = self._new_field(self.fixtures[index], name)
-                if (field := fields[name]) and field not in self._loaded:
+                if (field := fields[name]) and field not in loaded:
                     self.load(field)  # it was written unread, and what it held decides what else changes
+        touched: dict[Field, Any] = {}
+        for field, built in loaded.items():
+            replaced = field.holder.get(field.name, UNSET) is not built.values[field]
+            if replaced or (built.node_ids and built.changed) or self.codec.has_altered_requests:
+                touched |= built.values
+        terms, node_ids = self._terms_of(touched)
+        # A touched field may now share a node with one that was only read.
+        if any(field not in touched and not built.node_ids.isdisjoint(node_ids) for field, built in loaded.items()):
+            terms, _ = self._terms_of(loaded)
         changed = 0
-        for field, term in self._terms_of(self._loaded):
-            if term != self._loaded[field]:
+        for field, term in terms.items():
+            if term != loaded[field].term:
                 if field.position is None:
                     self._let_all_vary(field)
                 changed |= self._bits_to(field, term, self.state)
-        return changed
-
-    def changed_requests(self) -> dict[Term, Term]:
-        """Each one's term before and after. The fields that the step did not read still hold the one before."""
-        changed = {}
-        for before, request in self.codec.requests.items():
-            self.codec.nodes = {}
-            if (after := self.codec.term(request)) != before:
-                if after[0] is not REQUEST:
-                    raise UnclassifiedState("a request comes to point at a changing object; give it that when made")
-                changed[before] = after
         return changed
 
     def rewriter(self, change: Callable[[Term], Term], mask: Callable[[], State]) -> Callable[[State], State]:
         """A function that rewrites each term in the fields that `mask` gives, and remembers what it has done."""
         wholes: dict[State, State] = {}
         parts: dict[State, State] = {}
+        done: dict[Term, Term] = {}
 
         def rewrite(state: State) -> State:
             masked = state & mask()
@@ -204,7 +216,7 @@ class Store:
                     key = position << BITS | state >> BITS * position & MOST_TERMS - 1
                     if (bits := parts.get(key)) is None:
                         field = self.varying[position]
-                        term = self.codec.rewritten(field.terms[field.number_in(state)], change)
+                        term = self.codec.rewritten(field.terms[field.number_in(state)], change, done)
                         bits = parts[key] = self._bits_to(field, term, state)
                     changed |= bits
                 wholes[masked] = changed
@@ -216,7 +228,8 @@ class Store:
         assert field.position is not None
         return (field.number_in(state) ^ self._number(field, term)) << BITS * field.position
 
-    def _terms_of(self, fields: Iterable[Field]) -> Iterable[tuple[Field, Term]]:
+    def _terms_of(self, fields: Iterable[Field]) -> tuple[dict[Field, Term], Iterable[int]]:
+        """With the ids of the nodes in them."""
         terms: dict[Field, Term] = {}
         holder_of: dict[int, Field] = {}
         sharing: dict[Field, list[Field]] = {}
@@ -231,7 +244,7 @@ class Store:
             group.sort(key=lambda field: (field.label, id(field)))
             self.codec.nodes = {}
             terms |= dict.fromkeys(group, (SHARED, (FIELDS, *group), *map(self._term_of, group)))
-        return terms.items()
+        return terms, holder_of
 
     def _term_of(self, field: Field) -> Term:
         try:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
 from stallproof.checks.engines.explorer.state.store import BITS, MOST_TERMS, Field, State, Store
-from stallproof.checks.engines.explorer.state.terms import Box, Term
+from stallproof.checks.engines.explorer.state.terms import Box, Term, parts_of
 
 NAME_MARK = "#"  # a request that a thread runs is named THREAD#N
 _REST = -1
@@ -31,6 +31,7 @@ class Symmetry:
         self.varying = 0
         self.ids: dict[Hashable, int] = {}
         self.anonymous: dict[tuple[Field, int], tuple[int, Counter[int]]] = {}
+        self.done: dict[int, dict[Term, Term]] = {}
         self.own: dict[State, int] = {0: -1}
         self.rest: dict[State, tuple[int, list[int]]] = {}
 
@@ -75,21 +76,27 @@ class Symmetry:
         mentions: Counter[int] = Counter()
 
         def nameless(part: Term) -> Term:
-            role: object
-            if isinstance(part, Box) and id(part.value) in self.places:
-                whose, role = self.places[id(part.value)]
-            elif isinstance(part, Field) and id(part.fixture) in self.places:
-                whose, role = self.places[id(part.fixture)][0], part.label
-            elif type(part) is str and (name := part.partition(NAME_MARK))[0] in self.names:
-                whose, role = self.names[name[0]], name[2]
-            else:
-                return part
-            mentions[whose] += 1
-            return f"{role} of {'its own' if whose == member else 'a member'}"
+            if whose := self._whose(part):
+                return f"{whose[1]} of {'its own' if whose[0] == member else 'a member'}"
+            return part
 
-        term = self.store.codec.rewritten(("held", field, field.terms[number]), lambda each: (*map(nameless, each),))
+        held = "held", field, field.terms[number]
+        for part in parts_of(held):
+            if whose := self._whose(part):
+                mentions[whose[0]] += 1
+        term = self.store.codec.rewritten(held, lambda each: (*map(nameless, each),), self.done.setdefault(member, {}))
         role = self.places.get(id(field.fixture), (_REST, None))[1]
         return self.anonymous.setdefault((field, number), (self._id((role, term)), mentions))
+
+    def _whose(self, part: Term) -> tuple[int, object] | None:
+        """The member that it names, and which part of that member."""
+        if type(part) is Box:
+            return self.places.get(id(part.value))
+        if type(part) is Field and id(part.fixture) in self.places:
+            return self.places[id(part.fixture)][0], part.label
+        if type(part) is str and (name := part.partition(NAME_MARK))[0] in self.names:
+            return self.names[name[0]], name[2]
+        return None
 
     def _id(self, description: Hashable) -> int:
         return self.ids.setdefault(description, len(self.ids) + 1)

@@ -14,6 +14,7 @@ to be declared one, and none can be overlooked when time passes.
 
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from enum import Enum
 from functools import cache, partial
 from math import inf
@@ -108,21 +109,50 @@ def _partial(parts: Iterable[Any]) -> Any:
 
 
 class Codec:
-    """`nodes` and `built` belong to the term at hand, and `requests` to the step at hand. The caller empties them."""
+    """`nodes` and `built` belong to the term at hand, and the caller empties them."""
 
     def __init__(self, horizon: int) -> None:
         self.long_ago = NOW - horizon
-        self.boxes: dict[int, Box] = {}
+        self.known: dict[int, Term] = {}  # by the id of a fixture, a constant or a request that was built here
         self.nodes: dict[int, int] = {}
         self.built: list[Any] = []
-        self.requests: dict[Term, Inference] = {}
+        self._requests: dict[Term, Inference] = {}
+        self._altered: dict[Inference, Term] = {}  # by the step at hand, with what each was before
         self._references = 0  # to nodes, so far
         self._plain: set[type] = {type(None), bool, str, bytes}
         self._constants: dict[Any, Box] = {}
         self._order: dict[Term, int] = {}
 
+        def alter(request: Inference, name: str, value: Any) -> None:
+            if id(request) in self.known:
+                self._altered[request] = self.known.pop(id(request))
+            object.__setattr__(request, name, value)
+
+        self._watched_request = type("Inference", (Inference,), {"__slots__": (), "__setattr__": alter})
+
+    @property
+    def has_altered_requests(self) -> bool:
+        return bool(self._altered)
+
+    def altered_requests(self) -> dict[Term, Term]:
+        """Each one's term before and after. The fields that the step did not read still hold the one before."""
+        self.nodes = {}
+        altered = {before: self.term(request) for request, before in self._altered.items()}
+        if any(after[0] is not REQUEST for after in altered.values()):
+            raise UnclassifiedState("a request comes to point at a changing object; give it that when it is made")
+        return altered
+
+    def restore_requests(self) -> None:
+        while self._altered:
+            request, term = self._altered.popitem()
+            for name in term[1].names:
+                with suppress(AttributeError):
+                    delattr(request, name)
+            self._fill(request, term)
+            self.known[id(request)] = term
+
     def keep(self, fixture: Any) -> None:
-        self.boxes[id(fixture)] = Box(fixture)
+        self.known[id(fixture)] = Box(fixture)
 
     def in_order(self, terms: Iterable[Term]) -> list[Term]:
         order = self._order
@@ -137,8 +167,8 @@ class Codec:
                 return value
             earliest = NOW - 1 if type(mark) is Deadline else self.long_ago
             return TIME, max(value, earliest), earliest
-        if box := self.boxes.get(id(value)):
-            return box
+        if known := self.known.get(id(value)):
+            return known
         if (number := self.nodes.get(id(value))) is not None:
             self._references += 1
             return AGAIN, number
@@ -147,7 +177,7 @@ class Codec:
             return ITEMS, list, *[self.term(item, mark) for item in value]
         if kind is tuple:
             return TUPLE, tuple, *[self.term(item, mark) for item in value]
-        if kind is Inference:
+        if kind is Inference or kind is self._watched_request:
             return self._request(value)
         return self._rarer(value, kind, mark)
 
@@ -201,7 +231,7 @@ class Codec:
         return REQUEST, *fields
 
     def _fields(self, value: Any) -> tuple[Term, ...]:
-        kind: type = type(value)
+        kind: type = Inference if isinstance(value, Inference) else type(value)
         layout = _layout(kind, _slots_of(kind) + tuple(getattr(value, "__dict__", ())))
         return layout, *[
             UNSET
@@ -216,7 +246,7 @@ class Codec:
         except TypeError:
             box = Box(value)
         if box.value is value:
-            self.boxes[id(value)] = box
+            self.known[id(value)] = box
         return box
 
     def value(self, term: Term) -> Any:
@@ -239,25 +269,30 @@ class Codec:
                 key = self.value(key)
                 pairs[key] = self.value(item)
             return pairs
-        if tag is REQUEST and (request := self.requests.get(term)):
-            return request
-        made: Any = object.__new__(term[1].kind)
-        if tag is REQUEST:
-            self.requests[term] = made
-        else:
-            self.built.append(made)
+        if tag is OBJECT:
+            self.built.append(made := object.__new__(term[1].kind))
+            return self._fill(made, term)
+        if (request := self._requests.get(term)) is None:
+            request = self._requests[term] = self._fill(object.__new__(self._watched_request), term)
+            self.known[id(request)] = term
+        return request
+
+    def _fill(self, made: Any, term: Term) -> Any:
         for name, item in zip(term[1].names, term[2:], strict=True):
             if item is not UNSET:
                 object.__setattr__(made, name, self.value(item))
         return made
 
-    def rewritten(self, term: Term, change: Callable[[Term], Term]) -> Term:
-        """Applies `change` to each tuple in the term, innermost first."""
+    def rewritten(self, term: Term, change: Callable[[Term], Term], done: dict[Term, Term]) -> Term:
+        """Applies `change` to each tuple in the term, innermost first. `done` is what it has made of each so far."""
         if type(term) is not tuple:
             return term
-        parts = [self.rewritten(part, change) if type(part) is tuple else part for part in term]
-        term = change(tuple(parts))
-        return (*term[:2], *self.in_order(term[2:])) if term[0] is BAG else term
+        if (after := done.get(term)) is None:
+            after = change(
+                tuple([self.rewritten(part, change, done) if type(part) is tuple else part for part in term])
+            )
+            after = done[term] = (*after[:2], *self.in_order(after[2:])) if after[0] is BAG else after
+        return after
 
 
 def parts_of(term: Term) -> Iterable[Term]:
