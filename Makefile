@@ -25,6 +25,7 @@ conformance: .venv-dev/ready
 	.venv-dev/bin/python -m tools.conformance --scenarios $(SCENARIOS) --seed $(SEED)
 
 bench: .venv/ready
+	.venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt pyyaml
 	.venv/bin/python -m benchmarks.run
 
 constraints:

@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmarks.copied_libraries import USES, write_model_with
 from benchmarks.workloads import write_fleet, write_traffic
 
 HERE = Path(__file__).resolve().parent
@@ -113,6 +114,10 @@ def rows(folder: Path) -> Iterator[Row]:
     bare = measure([sys.executable, "-c", BARE_PYTHON], folder, 0, "", repeats=9)
     one = ours("check", HERE.parent / "examples" / "consumer-drift", status=1, shows="consumer-drift", repeats=9)
     yield Row("`check`, one model", one, "bare Python", bare, 3)
+    for library in USES:
+        repository = write_model_with(library, folder / f"with-{library}")
+        beside = ours("check", repository, status=1, shows="call-cycle", repeats=3)
+        yield Row(f"`check`, a model with a copy of {library}", beside, "one model", one, 12)
     for state, flags, rule in (("on", LIMITER_ON, "-deadlock"), ("off", "", "consumer-drift")):
         hundreds, thousands = check(200, flags, rule, repeats=3), check(2_000, flags, rule, repeats=1)
         yield Row(f"`check`, 200 models, limiter {state}", hundreds, "one model", one, 10)
