@@ -67,3 +67,9 @@ def _traits_bearing_on(system: System) -> Iterator[ReleaseTrait]:
     gated = (config.batching.prefetch_blockers for config in system.models.values() if config.batching)
     if not system.server.limiter_on and any(gated):
         yield ReleaseTrait.CONSUMER_LEAK
+    ensembles = [config.ensemble for config in system.models.values() if config.ensemble]
+    if any(ensemble.max_inflight for ensemble in ensembles):
+        yield ReleaseTrait.SHARED_INFLIGHT_CAP
+    steps = (system.models[step.model] for ensemble in ensembles for step in ensemble.steps)
+    if any(step.sequences or (step.batching and step.batching.prefetch_blockers) for step in steps):
+        yield from (ReleaseTrait.ENSEMBLE_HANG, ReleaseTrait.ENSEMBLE_CRASH)  # only such a step can go wrong

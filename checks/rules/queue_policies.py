@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from stallproof.spec.results.edits import SetField
 from stallproof.spec.results.findings import Fix
-from stallproof.spec.triton.config import Batching, QueuePolicy
+from stallproof.spec.triton.config import Batching, ModelConfig, QueuePolicy
 
 DELAY = "dynamic_batching.max_queue_delay_microseconds"
 DEFAULT_POLICY = "dynamic_batching.default_queue_policy"
@@ -28,6 +28,12 @@ def policies_in_force(batching: Batching) -> Iterator[PolicyInForce]:
         yield PolicyInForce(first_without_own, batching.default_policy, DEFAULT_POLICY)
     for level, policy in own.items():
         yield PolicyInForce(level, policy, f"{LEVEL_POLICIES}.level {level}.value")
+
+
+def first_cap(config: ModelConfig) -> PolicyInForce | None:
+    """A policy under which a full queue refuses requests."""
+    policies = policies_in_force(config.batching) if config.batching else ()
+    return next((each for each in policies if each.policy.max_size), None)
 
 
 def restore_prefetching(file: str, batching: Batching) -> Fix:

@@ -25,6 +25,7 @@ class Call:
     sent_without_stream: SourceLine | None = None  # the `exec` that is not given `decoupled=True`
     lacks_sequence_id: bool = False
     may_start_sequence: bool = True
+    leaves_sequence_open: bool = False  # it has a sequence id, and an execution can end without having sent END
 
 
 class Phase(Enum):
@@ -89,6 +90,7 @@ class ModelCode:
     problems: tuple[str, ...] = ()  # "FILE:LINE: cause" for each file that could not be read to its end
     decoupled: bool | None = None  # once `auto_complete_config` has had its say; None where that is not known
     is_async: bool = False
+    uses_cancellation: bool = False  # it asks whether a request is cancelled, or cancels a call
     answer_fault: AnswerFault | None = None
     loads: tuple[ServerUse, ...] = ()  # each `load_model` and `unload_model`
     # The use whose error surely fails the model's load: while the server starts, and when a client loads it later.

@@ -45,21 +45,12 @@ class Refusal:
 
 
 @dataclass(frozen=True)
-class Sequences:
-    """What is checked of a sequence batcher."""
-
-    slots: int
-    idle_us: int
-
-
-@dataclass(frozen=True)
 class Variant:
     """A model with one value for each of its unknowns."""
 
     gpus: int
     values: Mapping[Unknown, str]
-    config: ModelConfig  # under the default scheduler, where the model has a sequence batcher
-    sequences: Sequences | None = None
+    config: ModelConfig
     refusals: tuple[Refusal, ...] = ()
 
 
@@ -69,7 +60,12 @@ class Step:
     version: int | None
     inputs: frozenset[str]  # the ensemble's tensors
     outputs: frozenset[str]
-    setting: str
+    setting: str  # "ensemble_scheduling.step.2.model_name"
+
+    @property
+    def number(self) -> int:
+        """Its place in the config, which also counts the steps whose model is not known."""
+        return int(self.setting.split(".")[2])
 
 
 @dataclass(frozen=True)

@@ -15,50 +15,56 @@ from collections.abc import Sequence
 from stallproof.checks.harness.shrink import prune
 from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.harness.spaced import Arrive, Beat, Director, End
-from stallproof.checks.rules.deadlocks.slices import on_cpu, slice_of
 from stallproof.checks.rules.deadlocks.stuck import INCURABLE, Blockage, Group, StuckState
+from stallproof.checks.rules.subsystems import on_cpu, slice_of
 from stallproof.spec.properties import DEADLOCK_FREEDOM
 from stallproof.spec.results.run import Run
 from stallproof.spec.triton.behaviour import Behaviour, Patch
 from stallproof.spec.triton.config import System
 
-BEATS_PER_STATE = 4_000  # the search is bounded by work, not time, so that every machine gives the same answer
+# The search is bounded by work, not time, so that every machine gives the same answer. Each beat is one unit of work,
+# and so is each instance that a try must start.
+WORK_PER_STATE = 5_000
 LONGEST_PRUNED = 80
 
 
-def hang_towards(system: System, behaviour: Behaviour, state: StuckState) -> list[Beat] | None:
-    """Tries the direct way to the state first, then the same way with other histories and orders."""
+def hang_towards(system: System, behaviour: Behaviour, state: StuckState, work: int) -> list[Beat] | None:
+    """Tries the direct way to the state, then that way with the heap put in order, then random histories and orders."""
     draw = random.Random(0)
     spent = tries = 0
-    while spent < BEATS_PER_STATE or tries < 4:
+    while spent < work or tries < 4:
         director = Director(system, behaviour)
-        _Steering(director, draw if tries else None).head_for(state)
+        _Steering(director, draw if tries > 1 else None).head_for(state, in_order=tries == 1)
         if director.hangs() and (state.blockage not in INCURABLE or _hangs(system, _greedy(behaviour), director.beats)):
             return director.beats
-        spent, tries = spent + len(director.beats), tries + 1
+        spent, tries = spent + _work(director), tries + 1
     return None
 
 
 def hang_at_random(system: System, behaviour: Behaviour) -> list[Beat] | None:
     draw = random.Random(0)
     spent = 0
-    while spent < 4 * BEATS_PER_STATE:
+    while spent < 4 * WORK_PER_STATE:
         director = Director(system, behaviour)
         _Steering(director, draw).wander(draw.randint(4, 30))
         if director.hangs():
             return director.beats
-        spent += len(director.beats)
+        spent += _work(director)
     return None
 
 
-def confirmed(system: System, behaviour: Behaviour, beats: Sequence[Beat]) -> Run | None:
+def _work(director: Director) -> int:
+    return len(director.beats) + sum(len(config.instances) for config in director.system.models.values())
+
+
+def confirmed(system: System, behaviour: Behaviour, beats: Sequence[Beat], shorten: bool = True) -> Run | None:
     """Shortens the traffic, keeps only the models that it reaches, and plays it as a plain timed scenario."""
     totals = system.totals()
 
     def reached(played: Sequence[Beat]) -> System:
         return slice_of(system, (beat.model for beat in played if isinstance(beat, Arrive)), totals)
 
-    if len(beats) <= LONGEST_PRUNED:
+    if shorten and len(beats) <= LONGEST_PRUNED:
         # A hang that no allocator cures must not shrink into one that greedy allocation does.
         under = [each for each in dict.fromkeys((_greedy(behaviour), behaviour)) if _hangs(system, each, beats)]
         beats = prune(
@@ -88,9 +94,11 @@ class _Steering:
     def __init__(self, director: Director, draw: random.Random | None) -> None:
         self.director = director
         self.draw = draw
-        self.names = list(director.system.models)
+        self.names = [name for name, config in director.system.models.items() if not config.ensemble]
 
-    def head_for(self, state: StuckState) -> None:
+    def head_for(self, state: StuckState, in_order: bool) -> None:
+        if in_order:
+            self._put_in_order(state)
         if self.draw:
             if self._sometimes():
                 self._make_history(self.draw)
@@ -100,9 +108,11 @@ class _Steering:
         if state.blockage is Blockage.RING and self.draw and self._sometimes():
             first = Counter(dict([self.draw.choice(list(first.items()))]))  # the calls occupy the rest
         self._occupy(first)
-        if self._sometimes():
+        if in_order or self._sometimes():
             self._end_all_but(first)
         self._occupy(first + state.top)
+        if in_order:
+            self._end_all_but(first)
         if state.blockage is Blockage.LOST_GRANT or (self._sometimes() and state.blockage is not Blockage.RING):
             self._occupy((first + state.top) | state.blocked)
             self._occupy((first + state.top) | (state.blocked + state.staged))
@@ -144,7 +154,7 @@ class _Steering:
         ahead: list[str] = []
         for layer in layers:
             names = [name for name in dict.fromkeys(name for name, _ in layer) if name not in ahead]
-            margin = self._sometimes()
+            margin = self.draw is None or self._sometimes()
             for name in names if ahead else ():
                 while (behind := self._ranks(ahead)[-1] + margin - self._ranks([name])[0]) > 0:
                     size = len(self.director.system.models[name].instances)
@@ -152,7 +162,7 @@ class _Steering:
                         self._one_execution(name)
                     # Its calls move its callees down too, so it may never catch up.
                     gained = self._ranks(ahead)[-1] + margin - self._ranks([name])[0] < behind
-                    if not gained or len(self.director.beats) > BEATS_PER_STATE:
+                    if not gained or len(self.director.beats) > WORK_PER_STATE:
                         break
             ahead += names
 

@@ -1,11 +1,13 @@
 """Turns a deployment's rings and hangs into findings in the user's terms."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from stallproof.checks.rules.deadlocks import slices
-from stallproof.checks.rules.deadlocks.cures import closing_calls, listed, resource_fix, ring_fixes
+from stallproof.checks.rules.deadlocks.cures import closing_calls
 from stallproof.checks.rules.deadlocks.outcomes import Analysis, Deadlock, DeadlockKind, Doubt
-from stallproof.checks.rules.deadlocks.search import Hang, find_hangs, ring_hang
+from stallproof.checks.rules.deadlocks.search import Hang, HangSearch
+from stallproof.checks.rules.words import some
 from stallproof.spec.results.run import Run, WaitCause
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import System
@@ -13,38 +15,35 @@ from stallproof.spec.triton.config import System
 RESOURCES = "instance_group.rate_limiter.resources"
 
 
-def analyse(system: System, behaviour: Behaviour) -> Analysis:
-    answers = [(ring, answer) for ring in slices.rings(system) if (answer := ring_hang(system, behaviour, ring))]
-    hung = [(ring, answer) for ring, answer in answers if isinstance(answer, Hang) and answer.kind == DeadlockKind.RING]
-    fixes = ring_fixes(system, behaviour, [ring for ring, _ in hung]) if hung else []
-    faults = [_ring_fault(system, ring, hang, fix) for (ring, hang), fix in zip(hung, fixes, strict=True)]
-    in_hung_rings = {name for ring, _ in hung for name in ring}
-    hangs, doubts = find_hangs(slices.without(system, sorted(in_hung_rings)), behaviour)
+def analyse(system: System, behaviour: Behaviour, known: Sequence[Deadlock]) -> Analysis:
+    search = HangSearch(behaviour, known)
+    answers = [(ring, answer) for ring in slices.rings(system) if (answer := search.ring_hang(system, ring))]
+    hung = [(ring, answer) for ring, answer in answers if isinstance(answer, Hang) and answer.kind is DeadlockKind.RING]
+    hangs, doubts = search.hangs(slices.without(system, sorted(name for ring, _ in hung for name in ring)))
     # Traffic that was meant for a ring may have hung on the limiter instead.
-    hangs = hangs or [each for _, each in answers if isinstance(each, Hang) and each.kind != DeadlockKind.RING][:1]
-    if hangs:
-        # A ring has its own fix. These must cure all the rest, the ring's other callers and resources included.
-        calls = {name: callees for name, callees in system.calls.items() if name not in in_hung_rings}
-        fix = resource_fix(
-            replace(system, calls=calls), behaviour, {name for hang in hangs for name in _short_of(hang)}
-        )
-        faults += (_fault(hang, fix) for hang in hangs)
-    return Analysis(tuple(faults), (*(answer for _, answer in answers if isinstance(answer, Doubt)), *doubts))
+    hangs = hangs or [each for _, each in answers if isinstance(each, Hang) and each.kind is not DeadlockKind.RING][:1]
+    faults = (*(_ring_fault(system, ring, hang) for ring, hang in hung), *map(_resource_fault, hangs))
+    return Analysis(faults, (*(answer for _, answer in answers if isinstance(answer, Doubt)), *doubts))
 
 
 def _described(run: Run, message: str) -> Run:
     return replace(run, scenario=replace(run.scenario, about=message.partition("\n")[0]))
 
 
-def _ring_fault(system: System, ring: list[str], hang: Hang, fix: str) -> Deadlock:
-    closing = closing_calls(system, ring)[0][0]
+def _ring_fault(system: System, ring: list[str], hang: Hang) -> Deadlock:
+    closing, callee = closing_calls(system, ring)[0]
     models = (closing, *(name for name in ring if name != closing))
-    who = f"{closing} calls itself" if len(ring) == 1 else f"{listed(ring)} call each other in a ring"
+    who = f"{closing} calls itself" if len(ring) == 1 else f"{some(ring)} call each other in a ring"
+    through = f", through {callee}" if system.models[callee].ensemble else ""
+    if any(system.models[name].sequences for name in ring):
+        why = "a call that stays in its sequence waits for the caller's own instance, however many others there are"
+    else:
+        why = "nested or concurrent calls use up the instances"
     message = (
-        f"{who}, and can hang for good with every instance waiting.\n"
-        "A caller keeps its instance until the answer comes, so nested or concurrent calls use up the instances."
+        f"{who}{through}, and can hang for good with every instance waiting.\n"
+        f"A caller keeps its instance until the answer comes, so {why}."
     )
-    return Deadlock(DeadlockKind.RING, models, None, message, fix, _described(hang.run, message))
+    return Deadlock(DeadlockKind.RING, models, None, message, _described(hang.run, message))
 
 
 def _short_of(hang: Hang) -> list[str]:
@@ -58,35 +57,37 @@ def _short_of(hang: Hang) -> list[str]:
     )
 
 
-def _fault(hang: Hang, fix: str) -> Deadlock:
+def _resource_fault(hang: Hang) -> Deadlock:
     system, callers = hang.run.scenario.system, hang.callers
-    unanswered = [each for each in hang.run.log if each.answered_ms is None]
+    unanswered = [each for each in hang.run.log if each.answered_ms is None and not system.models[each.model].ensemble]
     sent = {request.id for request in hang.run.scenario.requests}
     called = list(dict.fromkeys(each.model for each in unanswered if each.id not in sent))
     callees = [name for name in called if name not in callers] or called
     short_of = _short_of(hang)
     sharing = (users for (name, _), users in slices.contended(system).items() if name in short_of)
     contenders = list(dict.fromkeys(name for users in sharing for name in users))
-    resources = listed(short_of or ["a resource"])
-    opening = f"{listed(callers)} can hang for good in a call to {listed(callees)}"
-    if hang.kind == DeadlockKind.RESOURCES:
+    resources = some(short_of or ["a resource"])
+    opening = f"{some(callers)} can hang for good in a call to {some(callees)}"
+    if hang.kind is DeadlockKind.RESOURCES:
         message = (
             f"{opening}, over {resources}.\n"
-            "A caller keeps its resources until the answer comes, and its callee needs them. No allocator cures that."
+            "A caller keeps its resources until the answer comes, and its callee needs them."
         )
     elif not any(wait.cause is WaitCause.NO_ATTEMPT for wait in hang.run.waits):
         message = (
             f"{opening}, behind the head of the rate limiter's queue.\n"
-            f"The limiter looks only at its best staged instance. That one needs {resources}, which a caller holds."
+            f"The limiter looks only at the first instance in its queue. That one needs {resources}, which a caller "
+            "holds, so the callee behind it never runs."
         )
     else:
-        wait = "waits" if len(contenders) == 1 else "wait"
-        aside = "" if set(contenders) & {*callers, *callees} else ", which the hung models do not even need"
+        verb = "waits" if len(contenders) == 1 else "wait"
+        bystanders = "" if set(contenders) & {*callers, *callees} else ", which the hung models do not even need"
         message = (
             f"{opening}, for want of a grant from the rate limiter.\n"
-            f"Instances pile up while {listed(contenders)} {wait} for {resources}{aside}. Each release grants only "
-            "one, and once a caller has the last grant, nothing prompts another."
+            f"Instances pile up in the limiter's queue while {some(contenders)} {verb} for {resources}{bystanders}. "
+            "Each that ends lets just one more start. Once all that run are callers, none ends, and so their callees "
+            "never start."
         )
     models = tuple(dict.fromkeys((*callers, *callees, *contenders)))
     setting = RESOURCES if callers[0] in contenders else None
-    return Deadlock(hang.kind, models, setting, message, fix, _described(hang.run, message))
+    return Deadlock(hang.kind, models, setting, message, _described(hang.run, message), tuple(short_of))

@@ -4,6 +4,12 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from stallproof.spec.results.run import Run
+from stallproof.spec.triton.behaviour import Patch
+
+
+def has_one_queue(patches: frozenset[Patch]) -> bool:
+    """Whether the limiter looks only at the first of all models' waiting instances, as it does in every release."""
+    return patches.isdisjoint((Patch.GREEDY_ALLOCATION, Patch.FAIR_ALLOCATION))
 
 
 class DeadlockKind(Enum):
@@ -22,8 +28,13 @@ class Deadlock:
     models: tuple[str, ...]  # the first is where it is shown
     setting: str | None  # a field of that model's config; None shows it at the model's call
     message: str
-    fix: str
     counterexample: Run
+    short_of: tuple[str, ...] = ()  # the resources that ran short
+
+    def is_like(self, other: "Deadlock | Doubt") -> bool:
+        """Whether the two are one fault. The limiter's one queue is one cause, whichever models it hangs."""
+        shares_models = self.kind is DeadlockKind.LIMITER or not set(self.models).isdisjoint(other.models)
+        return self.kind is other.kind and shares_models
 
 
 @dataclass(frozen=True)

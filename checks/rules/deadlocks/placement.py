@@ -6,35 +6,40 @@ single end is an open question. Where the source leaves it unclear whether a cal
 with the *certain* calls alone, and again with all the *possible* ones.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from stallproof.checks.rules.deadlocks.analysis import find_deadlocks
-from stallproof.checks.rules.deadlocks.outcomes import Analysis, Deadlock, DeadlockKind
+from stallproof.checks.rules.deadlocks.analysis import find_deadlocks_in_each
+from stallproof.checks.rules.deadlocks.outcomes import Analysis, Deadlock, DeadlockKind, has_one_queue
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.rule import OpenQuestion, Result, Rule
+from stallproof.checks.rules.subsystems import SystemKey, key_of
 from stallproof.checks.rules.variants import unknowns_affecting, values_taken
-from stallproof.spec.inputs.deployment import Gap, Model, Repository, Unknown, Variant
-from stallproof.spec.results.findings import Finding
-from stallproof.spec.triton.behaviour import Behaviour, Patch
-from stallproof.spec.triton.config import ModelConfig, ServerConfig, System
+from stallproof.checks.rules.wiring import Wiring
+from stallproof.checks.rules.words import some
+from stallproof.spec.inputs.deployment import Gap, Model, Repository, Unknown
+from stallproof.spec.results.edits import SetField
+from stallproof.spec.results.findings import Finding, Fix
+from stallproof.spec.triton.behaviour import Behaviour
+from stallproof.spec.triton.config import Resource
+from stallproof.spec.triton.config_text import quoted
 
 _LOWEST, _HIGHEST = 0, -1  # the two ends, as indexes of a model's variants
 
 
 def deadlocks_of(kind: DeadlockKind, rule: Rule[Deployment], deployment: Deployment) -> Iterator[Result]:
     """The three deadlock rules share one search, and each reports its own kind."""
-    graph = deployment.derived(_CallGraph)
+    wiring = deployment.derived(Wiring)
     is_possible = _is_possible(kind, deployment)
+    called = wiring.names(wiring.reached_by_steps(each for calls in wiring.possible.values() for each in calls))
     for model in deployment.models() if is_possible else ():
-        if model.unresolved_may_hold or model.name in graph.called_ensembles:
+        if model.unresolved_may_hold or (model.steps is not None and model.unresolved and model.name in called):
             yield from rule.left_open([model.name], model.unresolved)
-    if graph.possible:
-        search = _Search(kind, rule, deployment)
-        yield from search.results()
+    if wiring.possible:
+        placement = _Placement(kind, rule, deployment)
+        yield from placement.results()
         if is_possible and kind is not DeadlockKind.RING:
-            yield from search.open_capacity()
+            yield from placement.open_capacity()
 
 
 def has_limiter_settings(model: Model) -> bool:
@@ -46,161 +51,178 @@ def _is_possible(kind: DeadlockKind, deployment: Deployment) -> bool:
     """Whether some set of calls could make such a deadlock on this server."""
     if kind is DeadlockKind.RING:
         return True
-    if kind is DeadlockKind.LIMITER and Patch.GREEDY_ALLOCATION in deployment.patches:
+    if kind is DeadlockKind.LIMITER and not has_one_queue(deployment.patches):
         return False
-    return deployment.repository.server.limiter_on and any(
-        map(has_limiter_settings, deployment.repository.models.values())
-    )
+    repository = deployment.repository
+    return repository.server.limiter_on and any(map(has_limiter_settings, repository.models.values()))
 
 
-class _CallGraph:
-    """The calls that hold their instance, between served versions. An ensemble stands for its steps."""
-
-    def __init__(self, repository: Repository) -> None:
-        self.models = repository.models
-        self.called_ensembles: set[str] = set()
-        self.owners = {self.node(m, version): m for m in self.models.values() for version in m.versions}
-        self.certain: dict[str, list[str]] = defaultdict(list)
-        self.possible: dict[str, list[str]] = defaultdict(list)
-        self.places: dict[tuple[str, str], tuple[str, int]] = {}
-        self.unclear: dict[str, Unknown] = {}
-        for name, model in self.models.items():
-            for version, call in ((version, call) for version, calls in model.calls.items() for call in calls):
-                caller = self.node(model, version)
-                for callee in self.targets(call.callee or "", call.version) if call.holds is not False else ():
-                    self.possible[caller].append(callee)
-                    self.places.setdefault((caller, callee), (call.file, call.line))
-                    if call.holds:
-                        self.certain[caller].append(callee)
-                    else:
-                        unknown = Unknown(Gap.UNCLEAR_CALL, name, call.file, call.line, call.why_unknown)
-                        self.unclear.setdefault(name, unknown)
-
-    @staticmethod
-    def node(model: Model, version: int) -> str:
-        return model.name if version == model.versions[0] else f"{model.name}:{version}"
-
-    def targets(self, name: str, version: int | None) -> Iterator[str]:
-        waiting, seen = [(name, version)], set()
-        while waiting:
-            name, version = wanted = waiting.pop()
-            model = self.models.get(name)
-            if not model or not model.versions or wanted in seen:
-                continue
-            seen.add(wanted)
-            if model.steps is not None:
-                self.called_ensembles.add(name)
-                waiting += [(step.model, step.version) for step in reversed(model.steps)]
-            elif version is None or version < 0 or version in model.versions:
-                yield self.node(model, model.versions[0] if version is None or version < 0 else version)
+def _systems(repository: Repository) -> dict[tuple[int, bool], tuple[SystemKey, ...]]:
+    """For each end, and with only the certain calls or not: the system for each number of GPUs."""
+    wiring = Wiring(repository)
+    systems = {}
+    for end in (_LOWEST, _HIGHEST):
+        configs = [
+            {node: variants[end].config for node in wiring.owners if (variants := wiring.variants(node, gpus))}
+            for gpus in repository.gpus
+        ]
+        systems[end, True] = tuple(key_of(wiring.system(each, wiring.certain)) for each in configs)
+        possible = (key_of(wiring.system(each, wiring.possible)) for each in configs)
+        systems[end, False] = tuple(possible) if wiring.unclear else systems[end, True]
+    return systems
 
 
-class _Search:
+def _analyses(keys: Sequence[SystemKey], behaviour: Behaviour) -> list[Analysis]:
+    distinct = list(dict.fromkeys(keys))
+    found = dict(zip(distinct, find_deadlocks_in_each([key.system for key in distinct], behaviour), strict=True))
+    return [found[key] for key in keys]
+
+
+@dataclass
+class _Confirmed:
+    """One fault, as the fewest GPUs show it."""
+
+    fault: Deadlock
+    gpus: list[int]
+    gpus_in_doubt: list[int]
+
+
+class _Placement:
     def __init__(self, kind: DeadlockKind, rule: Rule[Deployment], deployment: Deployment) -> None:
         self.kind = kind
         self.rule = rule
         self.deployment = deployment
         self.repository = deployment.repository
-        self.graph = deployment.derived(_CallGraph)
+        self.wiring = deployment.derived(Wiring)
+        self.systems = deployment.derived(_systems)
 
-    def variant(self, node: str, gpus: int, end: int) -> Variant | None:
-        variants = [variant for variant in self.graph.owners[node].loadable(gpus) if variant.config.instances]
-        return variants[end] if variants else None
+    def behaviour(self, keys: Sequence[SystemKey]) -> Behaviour:
+        return self.deployment.behaviour_for(keys[-1].system)
 
-    def analysis(self, gpus: int, end: int, calls: Mapping[str, Sequence[str]]) -> Analysis:
-        models = {node: found.config for node in self.graph.owners if (found := self.variant(node, gpus, end))}
-        kept = (
-            (caller, tuple(callee for callee in dict.fromkeys(callees) if callee in models))
-            for caller, callees in calls.items()
-            if caller in models
-        )
-        edges = tuple((caller, callees) for caller, callees in kept if callees)
-        behaviour = self.deployment.behaviour_for(System(models, dict(edges), self.repository.server))
-        whole = self.deployment.memo.once(_analysis, tuple(models.items()), edges, self.repository.server, behaviour)
-        return Analysis(
-            tuple(fault for fault in whole.faults if fault.kind is self.kind),
-            tuple(doubt for doubt in whole.doubts if doubt.kind is self.kind),
-        )
+    def analyses(self, end: int, certain: bool) -> list[Analysis]:
+        keys = self.systems[end, certain]
+        return self.deployment.memo.once(_analyses, keys, self.behaviour(keys))
 
-    def names(self, nodes: Sequence[str]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.graph.owners[node].name for node in nodes))
+    def faults(self, analysis: Analysis) -> list[Deadlock]:
+        return [fault for fault in analysis.faults if fault.kind is self.kind]
 
     def results(self) -> Iterator[Result]:
-        findings: dict[frozenset[str], Finding] = {}
+        confirmed: list[_Confirmed] = []
         questions: list[OpenQuestion] = []
-        for gpus in self.repository.gpus:
-            low, high = (self.analysis(gpus, end, self.graph.certain) for end in (_LOWEST, _HIGHEST))
-            for fault in (*high.faults, *low.faults):
-                opaque = [unknown for node in fault.models for unknown in self.graph.owners[node].opaque]
+        ends = (self.analyses(end, certain=True) for end in (_LOWEST, _HIGHEST))
+        for gpus, low, high in zip(self.repository.gpus, *ends, strict=True):
+            for fault in self.faults(high) if low is high else (*self.faults(high), *self.faults(low)):
+                opaque = [unknown for node in fault.models for unknown in self.wiring.owners[node].opaque]
                 if opaque or not (_has_like(low, fault) and _has_like(high, fault)):
                     questions += self.left_open(fault, opaque or self.config_unknowns(fault.models))
                 elif any(fault is each for each in high.faults):
-                    earlier = findings.get(frozenset(fault.models)) or self.finding(fault, gpus)
-                    findings[frozenset(fault.models)] = replace(earlier, gpus=tuple(sorted({*earlier.gpus, gpus})))
-            questions += self.doubts(gpus, low, high)
-        for finding in findings.values():
-            yield replace(finding, gpus=()) if finding.gpus == self.repository.gpus else finding
-        reported = {name for finding in findings.values() for name in finding.models}
+                    earlier = (each for each in confirmed if gpus not in each.gpus and each.fault.is_like(fault))
+                    if same := next(earlier, None):
+                        same.gpus.append(gpus)
+                    else:
+                        confirmed.append(_Confirmed(fault, [gpus], []))
+        questions += self.doubts(confirmed)
+        if confirmed:
+            yield from self.findings(confirmed)
+        reported = {name for each in confirmed for name in self.wiring.names(each.fault.models)}
         yield from (each for each in dict.fromkeys(questions) if each.models[0] not in reported)
 
-    def doubts(self, gpus: int, low: Analysis, high: Analysis) -> Iterator[OpenQuestion]:
-        for end, certain in ((_LOWEST, low), (_HIGHEST, high)):
-            possible = self.analysis(gpus, end, self.graph.possible) if self.graph.unclear else certain
-            for doubt in dict.fromkeys((*certain.doubts, *possible.doubts)):
-                first = self.graph.owners[doubt.models[0]]
-                unknown = Unknown(Gap.SEARCH, first.name, first.file, None, doubt.reason)
-                yield from self.rule.left_open(self.names(doubt.models), [unknown])
-            for fault in possible.faults if possible is not certain else ():
-                if not _has_like(certain, fault):
-                    own = [self.graph.unclear[name] for name in self.names(fault.models) if name in self.graph.unclear]
-                    yield from self.left_open(fault, own or list(self.graph.unclear.values()))
+    def doubts(self, confirmed: Sequence[_Confirmed]) -> Iterator[OpenQuestion]:
+        """A search that ran out beside a finding of the same fault becomes a line of that finding."""
+        for end in (_LOWEST, _HIGHEST):
+            both = (self.analyses(end, certain=True), self.analyses(end, certain=False))
+            for gpus, certain, possible in zip(self.repository.gpus, *both, strict=True):
+                for doubt in dict.fromkeys((*certain.doubts, *possible.doubts)):
+                    if same := next((each for each in confirmed if each.fault.is_like(doubt)), None):
+                        same.gpus_in_doubt.append(gpus)
+                    elif doubt.kind is self.kind:
+                        first = self.wiring.owners[doubt.models[0]]
+                        unknown = Unknown(Gap.SEARCH, first.name, first.file, None, doubt.reason)
+                        yield from self.rule.left_open(self.wiring.names(doubt.models), [unknown])
+                for fault in self.faults(possible) if possible is not certain else ():
+                    if not _has_like(certain, fault):
+                        unclear = self.wiring.unclear
+                        own = [unclear[name] for name in self.wiring.names(fault.models) if name in unclear]
+                        yield from self.left_open(fault, own or list(unclear.values()))
 
     def open_capacity(self) -> Iterator[OpenQuestion]:
         """Counts and needs interact across models, so that two fillings cannot stand for the rest."""
-        callers = self.names(list(self.graph.possible))
+        callers = self.wiring.names(self.wiring.possible)
         for model in self.repository.models.values():
-            unknowns = unknowns_affecting(model, lambda variant: variant.config.instances)
-            yield from self.rule.left_open((model.name, *callers), unknowns)
+            if unknowns := unknowns_affecting(model, lambda variant: variant.config.instances):
+                yield from self.rule.left_open((model.name, *callers), unknowns)
 
     def config_unknowns(self, nodes: Sequence[str]) -> list[Unknown]:
         def of(models: Sequence[Model]) -> list[Unknown]:
-            return [
-                unknown for model in models for unknown in unknowns_affecting(model, lambda variant: variant.config)
-            ]
+            return [each for model in models for each in unknowns_affecting(model, lambda variant: variant.config)]
 
-        return of([self.graph.owners[node] for node in nodes]) or of(list(self.repository.models.values()))
+        return of([self.wiring.owners[node] for node in nodes]) or of(list(self.repository.models.values()))
 
     def left_open(self, fault: Deadlock, unknowns: Sequence[Unknown]) -> list[OpenQuestion]:
-        return self.rule.left_open(self.names(fault.models), unknowns)
+        return self.rule.left_open(self.wiring.names(fault.models), unknowns)
 
-    def finding(self, fault: Deadlock, gpus: int) -> Finding:
+    def findings(self, confirmed: Sequence[_Confirmed]) -> Iterator[Finding]:
+        from stallproof.checks.rules.deadlocks.cures import resource_cures, ring_cures
+
+        keys = self.systems[_HIGHEST, True]
+        systems, behaviour = [key.system for key in dict.fromkeys(keys)], self.behaviour(keys)
+        if self.kind is DeadlockKind.RING:
+            cures = [[cure] for cure in ring_cures(systems, behaviour, [sorted(c.fault.models) for c in confirmed])]
+        else:
+            # A ring has its own fix. These must cure all the rest, the ring's other callers and resources included.
+            faults = [fault for analysis in self.analyses(_HIGHEST, certain=True) for fault in analysis.faults]
+            in_rings = {name for fault in faults if fault.kind is DeadlockKind.RING for name in fault.models}
+            opened = [
+                replace(s, calls={name: s.calls[name] for name in s.calls if name not in in_rings}) for s in systems
+            ]
+            involved = sorted({name for fault in faults for name in fault.short_of})
+            cures = [list(resource_cures(opened, behaviour, involved))] * len(confirmed)
+        for each, own in zip(confirmed, cures, strict=True):
+            fixes = [Fix(cure.words, self.edits(cure.callers, cure.unclaimed)) for cure in own]
+            yield self.finding(each, fixes)
+
+    def edits(self, callers: Sequence[str], unclaimed: Sequence[str]) -> tuple[SetField, ...]:
+        """None where a model's groups would keep different resources, as an instance does not know its group."""
+        edits = []
+        for model in (self.repository.models[name] for name in self.wiring.names(callers)):
+            instances = (each for variants in model.variants.values() for each in variants[-1].config.instances)
+            kept = {tuple(r for r in each.resources if r.name not in unclaimed) for each in instances if each.resources}
+            if len(kept) > 1:
+                return ()
+            value = ", ".join(map(_resource_text, kept.pop()))
+            groups = (path for path in model.lines if path.endswith(".rate_limiter.resources.0"))
+            edits += [model.set_field(path.removesuffix(".0"), f"[{value}]" if value else None) for path in groups]
+        return tuple(edits)
+
+    def finding(self, confirmed: _Confirmed, fixes: Sequence[Fix]) -> Finding:
+        fault, gpus = confirmed.fault, tuple(confirmed.gpus)
         first = fault.models[0]
-        model = self.graph.owners[first]
-        callees = sorted(self.graph.certain.get(first, ()), key=lambda callee: callee not in fault.models)
-        if fault.setting or not callees:
+        model, calls = self.wiring.owners[first], self.wiring.certain.get(first, {})
+        if fault.setting or not calls:
             file, line = model.file, model.line_of(fault.setting or "instance_group")
         else:
-            file, line = self.graph.places[first, callees[0]]
-        variants = [variant for node in fault.models if (variant := self.variant(node, gpus, _HIGHEST))]
-        message = fault.message + values_taken(variants)
-        if any(variant.sequences for variant in variants):
-            message += "\nIn the counterexample, the default scheduler stands in for each sequence batcher."
-        names = self.names(fault.models)
-        subject = " ".join(sorted(fault.models))
-        return self.rule.finding(
-            names, file, line, message, fault.fix, subject=subject, counterexample=fault.counterexample
+            into_fault = (each for each in calls if self.wiring.reached_by_steps([each]).intersection(fault.models))
+            call = calls[next(into_fault, next(iter(calls)))]
+            file, line = call.file, call.line
+        message = fault.message + values_taken(self.wiring.variants(node, gpus[0])[_HIGHEST] for node in fault.models)
+        if in_doubt := sorted(set(confirmed.gpus_in_doubt).difference(gpus)):
+            message += f"\nWith {some(map(str, in_doubt))} GPUs, the search neither showed it nor ruled it out."
+        finding = self.rule.finding(
+            self.wiring.names(fault.models),
+            file,
+            line,
+            message,
+            fixes,
+            subject=" ".join(sorted(fault.models)),
+            counterexample=fault.counterexample,
         )
+        return finding if gpus == self.repository.gpus else replace(finding, gpus=gpus)
 
 
-def _analysis(
-    models: tuple[tuple[str, ModelConfig], ...],
-    calls: tuple[tuple[str, tuple[str, ...]], ...],
-    server: ServerConfig,
-    behaviour: Behaviour,
-) -> Analysis:
-    """Takes a system's parts in a form that can be hashed."""
-    return find_deadlocks(System(dict(models), dict(calls), server), behaviour)
+def _resource_text(resource: Resource) -> str:
+    scope = " global: true" if resource.is_global else ""
+    return f"{{ name: {quoted(resource.name)}{scope} count: {resource.count} }}"
 
 
 def _has_like(analysis: Analysis, fault: Deadlock) -> bool:
-    return any(set(other.models) & set(fault.models) for other in analysis.faults)
+    return any(other.is_like(fault) for other in analysis.faults)

@@ -12,16 +12,18 @@ an unrelated model keep a callee waiting.
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 
 import networkx as nx
 
+from stallproof.checks.rules.subsystems import flattened, slice_of
 from stallproof.spec.triton.behaviour import Behaviour
-from stallproof.spec.triton.config import ModelConfig, Pool, ResourceLimit, System
+from stallproof.spec.triton.config import ModelConfig, Pool, System
 from stallproof.spec.triton.releases import ReleaseTrait
 
 
 def call_graph(system: System) -> "nx.DiGraph[str]":
+    """An ensemble stands for its steps."""
+    system = flattened(system)
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(system.models)
     graph.add_edges_from((caller, callee) for caller, callees in system.calls.items() for callee in callees)
@@ -90,56 +92,10 @@ def _models(nodes: Iterable[str | Pool]) -> list[str]:
     return [node for node in nodes if isinstance(node, str)]
 
 
-def with_callees(system: System, names: Iterable[str]) -> list[str]:
-    found = list(dict.fromkeys(names))
-    known = set(found)
-    for name in found:
-        fresh = [callee for callee in dict.fromkeys(system.calls.get(name, ())) if callee not in known]
-        found += fresh
-        known.update(fresh)
-    return found
-
-
 def without(system: System, names: Collection[str]) -> System:
     """The rest, once these models and all that call them get no traffic."""
     if not names:
         return system
     callers = call_graph(system).reverse()
     gone = {name for layer in nx.bfs_layers(callers, list(names)) for name in layer}
-    return slice_of(system, [name for name in system.models if name not in gone], system.totals())
-
-
-def slice_of(system: System, names: Iterable[str], totals: dict[Pool, int]) -> System:
-    """These models and their callees, with pools as large as in the whole deployment."""
-    models = {name: system.models[name] for name in with_callees(system, names)}
-    sliced = System(models, {name: system.calls[name] for name in models if system.calls.get(name)}, system.server)
-    if not system.server.limiter_on or all(totals[pool] == total for pool, total in sliced.totals().items()):
-        return sliced
-    return with_totals(sliced, {pool: totals[pool] for pool in sliced.totals()})
-
-
-def with_totals(system: System, totals: dict[Pool, int]) -> System:
-    """Lists every resource, since listing one makes the rest 0."""
-    by_name: dict[str, dict[int | None, int]] = {}
-    for (name, device), total in totals.items():
-        by_name.setdefault(name, {})[device] = total
-    limits: list[ResourceLimit] = []
-    for name, devices in sorted(by_name.items()):
-        if len(set(devices.values())) == 1:
-            limits.append(ResourceLimit(name, max(devices.values())))
-        else:
-            limits += (ResourceLimit(name, total, device) for device, total in devices.items())
-    return replace(system, server=replace(system.server, limits=tuple(limits)))
-
-
-def on_cpu(system: System) -> System:
-    """The same scheduling on CPU instances, where there is such a thing, so that any machine can replay it."""
-    configs = system.models.values()
-    off_first_device = any(device for _, device in system.totals()) and system.server.limiter_on
-    if off_first_device or any(config.device_blocking for config in configs):
-        return system
-    models = {
-        name: replace(config, instances=tuple(replace(each, gpu=None) for each in config.instances))
-        for name, config in system.models.items()
-    }
-    return replace(system, models=models)
+    return slice_of(system, [name for name in callers if name not in gone], system.totals())

@@ -12,7 +12,8 @@ are *staged* (given a request, and waiting for the limiter to let them run). A s
 
 Every hang ends in such a state, so "unsatisfiable" is a proof. The reverse does not hold: the solver may put any
 instance on top of the limiter's heap, whereas the real order follows from past executions. `confirm` therefore looks
-for traffic that reaches the state. The *participants* of a state are the counts in it that are not 0.
+for traffic that reaches the state. An ensemble stands for its steps: a call to it waits at any one of them.
+The *participants* of a state are the counts in it that are not 0.
 """
 
 from collections import Counter, defaultdict
@@ -26,7 +27,7 @@ from stallproof.checks.rules.deadlocks.slices import rejects_calls
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import Instance, Pool, System
 
-SOLVER_TIMEOUT_MS = 30_000
+SOLVER_STEPS = 30_000_000  # z3's own count of its work, so that a verdict does not depend on the machine or its load
 FEW_GROUPS = 8
 
 # A model's name, and one kind of its instances.
@@ -75,7 +76,7 @@ class StuckQuery:
         self.totals = system.totals()
         self.context = z3.Context()  # its own, so that no earlier work changes which state is found
         self.solver = z3.SimpleSolver(ctx=self.context)
-        self.solver.set(timeout=SOLVER_TIMEOUT_MS, ctrl_c=False)
+        self.solver.set(rlimit=SOLVER_STEPS, ctrl_c=False)
         self.sizes = {(name, each): n for name in names for each, n in Counter(system.models[name].instances).items()}
         self.groups: dict[str, list[Group]] = defaultdict(list)
         for group in self.sizes:
@@ -104,6 +105,24 @@ class StuckQuery:
             self.solver.add([self.top[group] <= self.staged[group] for group in self.sizes])
         else:
             self._require_lost_grant()
+
+    def keep_to_layers(self) -> None:
+        """Leaves only the lost grants that traffic reaches in one pass, with no model in two roles.
+
+        The holders and the top call nothing, and all of them end. Behind them come the callers, and behind those
+        every instance of each caller's first callee, so that the calls stage nothing.
+        """
+        for name in self.groups:
+            callees = self.system.calls.get(name, ())
+            in_front = self._total_of_model(self.holders, name) + self._total_of_model(self.top, name) > 0
+            self.solver.add(z3.Implies(in_front, z3.And(not callees, self._occupied(name) == 0)))
+            if callees:
+                first = callees[0]
+                all_staged = self._total_of_model(self.staged, first) == len(self.system.models[first].instances)
+                # Earlier traffic moves a caller down the heap, and must not move the top down with it.
+                calls_no_top = [self._total_of_model(self.top, callee) == 0 for callee in callees]
+                is_blocked = self._total_of_model(self.blocked, name) > 0
+                self.solver.add(z3.Implies(is_blocked, z3.And(all_staged, *calls_no_top)))
 
     def states(self) -> Iterator[StuckState]:
         """Stuck states with few instances. No two have the same participants."""
@@ -175,9 +194,16 @@ class StuckQuery:
         config = self.system.models[name]
         return max(1, config.max_batch_size) if config.batching else 1
 
+    def _may_stage_nothing(self, name: str) -> bool:
+        """Whether a call can find an idle instance and still stage none, by joining a batch or a slot's queue."""
+        config = self.system.models[name]
+        return bool(config.batching or config.sequences)
+
     def _saturated(self, name: str) -> z3.BoolRef:
         """Any number of calls can wait behind a model with no instance to stage, unless they time out there."""
         config = self.system.models[name]
+        if config.sequences:
+            return self._occupied(name) > 0  # a call waits for the instance of its own slot, though others are idle
         return z3.And(not rejects_calls(config, self.behaviour), self._occupied(name) == len(config.instances))
 
     def _usage_within_totals(self, counts: Counts) -> dict[Pool, z3.ArithRef]:
@@ -230,7 +256,7 @@ class StuckQuery:
             self.solver.add(staying[group] + top_stays[group] <= self.blocked[group])
             finishing = self.holders[group] - staying[group] + self.top[group] - top_stays[group]
             self.solver.add(restaged[group] >= self.blocked[group] + self.staged[group] - (size - finishing))
-            if not any(self.system.models[callee].batching for callee in self.system.calls.get(group[0], ())):
+            if not any(self._may_stage_nothing(callee) for callee in self.system.calls.get(group[0], ())):
                 # The top runs only later, and each call that it gets through stages an instance.
                 later_stagings.append(len(self.system.calls.get(group[0], ())) * (self.top[group] - top_stays[group]))
         earlier_waiters = self._waiters_by_callee(staying, exactly=False)
@@ -238,7 +264,7 @@ class StuckQuery:
             later = self._new_count()
             self.solver.add(later >= self._total_of_model(restaged, name))
             # A later call stages an instance, unless none is left, or a batcher adds it to a payload that waits.
-            if name in self.waiters and not self.system.models[name].batching:
+            if name in self.waiters and not self._may_stage_nothing(name):
                 self.solver.add(z3.Or(self._saturated(name), later >= self.waiters[name] - earlier_waiters[name]))
             later_stagings.append(later)
         running_at_end = self._sum(self.holders.values()) + self._sum(later_stagings)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from math import inf
+from math import floor, inf
 from typing import NamedTuple
 
 from stallproof.checks.rules.definitions._examples import (
@@ -12,11 +12,15 @@ from stallproof.checks.rules.definitions._examples import (
 )
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.queue_policies import DELAY
+from stallproof.checks.rules.sequence_fields import CANDIDATES, UTILIZATION, delay_field
+from stallproof.checks.rules.stalls.steps import lone_delay_us, slots_of, steps_before
 from stallproof.checks.rules.variants import Hit, model_rule, unknowns_affecting
+from stallproof.checks.rules.wiring import Wiring
 from stallproof.checks.rules.words import counted, duration, some
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Model, Repository, Unknown, Variant
 from stallproof.spec.results.findings import Fix, Level
+from stallproof.spec.triton.config import Oldest
 
 ENTRY = Entry(
     id="batch-never-fills",
@@ -24,7 +28,9 @@ ENTRY = Entry(
     summary="The known callers can never have enough calls in flight to fill a batch",
     cause="The model's callers wait for each call, and have fewer instances than it has places in a batch. This is "
     "reported for an engine that serves many requests side by side, and for a dynamic batcher whose delay is 10 ms or "
-    "more, or is not set. Clients that use the model directly are not counted.",
+    "more, or is not set. A sequence batcher with such a delay is reported if it has fewer candidates than its "
+    "smallest preferred size, or if earlier steps admit fewer sequences than its minimum_slot_utilization asks for. "
+    "Clients that use the model directly are not counted.",
     symptom="Batches stay small however many clients wait, so requests take turns. With a delay, each also "
     "waits it out.",
     cure="Give the callers more instances, or send their calls together with async_exec. If small batches will do, set "
@@ -53,7 +59,9 @@ _MORE_CALLS = "Give the callers more instances, which takes memory, or send thei
 
 def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterator[Hit]:
     known = deployment.derived(_callers_by_callee).get(model.name, ())
-    if known and (hit := _sits_out_the_delay(model, variant, known) or _takes_turns(model, variant, known)):
+    if variant.config.sequences:
+        yield from _too_few_sequences(model, variant, known, deployment)
+    elif known and (hit := _sits_out_the_delay(model, variant, known) or _takes_turns(model, variant, known)):
         yield hit
 
 
@@ -107,6 +115,80 @@ def _takes_turns(model: Model, variant: Variant, known: Sequence[Model]) -> Hit 
         others=tuple(caller.name for caller in known if caller.name != name),
         depends_on=short.depends_on,
     )
+
+
+def _too_few_sequences(model: Model, variant: Variant, known: Sequence[Model], deployment: Deployment) -> Iterator[Hit]:
+    """A batch holds one request of each sequence, so it is no larger than the sequences that one instance can have."""
+    name, config = model.name, variant.config
+    assert config.sequences
+    if config.delay_us < NOTICEABLE_DELAY_US or not lone_delay_us(config):
+        return
+    setting = delay_field(config)
+    opening = f"Every batch of {name} waits out its whole {duration(config.delay_us)} delay, as it can never fill."
+    no_delay = "Remove max_queue_delay_microseconds; batches then form only from requests that already wait."
+    if isinstance(config.sequences.strategy, Oldest):
+        slots, target = config.slots_per_instance, config.preferred_sizes[0]
+        if slots < target:
+            more = f"Raise max_candidate_sequences to {target}; the model must have memory for that many sequences."
+            yield Hit(
+                setting,
+                f"{opening}\nIt waits for {target}, and takes one request from each of its "
+                f"{counted(slots, 'candidate sequence')}.",
+                (Fix(more, (model.set_field(CANDIDATES, target),)), Fix(no_delay)),
+            )
+        return
+    bounds = [_sequences_from(each, name, variant.gpus, deployment) for each in known]
+    fewest, most = sum(each.fewest for each in bounds), sum(each.most for each in bounds)
+    if 0 < fewest < (target := config.ready_slots_wanted):
+        limits = [limit for each in bounds for limit in each.set_by]
+        reachable = floor(100 * fewest / len(config.instances) / config.slots_per_instance) / 100
+        edits = (
+            model.set_field(UTILIZATION, reachable or None),
+            *([] if reachable else [model.set_field(setting, None)]),
+        )
+        yield Hit(
+            setting,
+            f"{opening}\nIt waits for {target} of its {config.slots_per_instance} slots, and "
+            f"{some(each.name for each in limits)} can bring only {counted(int(min(most, target - 1)), 'sequence')} "
+            f"at a time. {_CLIENTS}",
+            (
+                Fix(f"Lower minimum_slot_utilization to {reachable:g}; batches are no larger than that now.", edits),
+                Fix(f"Let {some(each.name for each in limits)} take more sequences, which takes memory."),
+            ),
+            others=tuple(dict.fromkeys(each.name for each in (*limits, *known) if each.name != name)),
+            depends_on=tuple(
+                u for each in limits for u in (unknowns_affecting(each, _slots) if most >= target else each.opaque)
+            ),
+        )
+
+
+class _Admitted(NamedTuple):
+    """How many sequences can have a request at a model, with the unknowns at their lowest and at their highest."""
+
+    fewest: float = inf
+    most: float = inf
+    set_by: tuple[Model, ...] = ()
+
+
+def _sequences_from(user: Model, name: str, gpus: int, deployment: Deployment) -> _Admitted:
+    """An ensemble brings as many as the narrowest sequence step before this one admits."""
+    if user.steps is None:
+        bounds = _in_flight(user, name, gpus, _calls)
+        return _Admitted(min(bounds), max(bounds), (user,))
+    wiring = deployment.derived(Wiring)
+    ensemble = wiring.ensembles.get(user.name)
+    numbers = [n for n, step in enumerate(ensemble.steps) if step.model == name] if ensemble else []
+    if not ensemble or len(numbers) != 1:
+        return _Admitted()
+    limits = [_Admitted()]
+    for node in wiring.reached_by_steps(ensemble.steps[n].model for n in steps_before(ensemble)[numbers[0]]):
+        if slots := [_slots(each) for each in wiring.variants(node, gpus) if each.config.sequences]:
+            limits.append(_Admitted(min(slots), max(slots), (wiring.owners[node],)))
+    return min(limits, key=lambda each: (each.most, [model.name for model in each.set_by]))
+
+
+def _slots(variant: Variant) -> float:
+    return slots_of(variant.config)
 
 
 class _Shortfall(NamedTuple):

@@ -9,12 +9,13 @@ from stallproof.checks.rules.definitions._examples import one_config
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.queue_policies import DEFAULT_POLICY, DELAY, LEVEL_POLICIES, policies_in_force
 from stallproof.checks.rules.rule import OpenQuestion, Result, Rule
+from stallproof.checks.rules.sequence_fields import UTILIZATION, delay_field
 from stallproof.checks.rules.variants import Hit, in_each_model
 from stallproof.checks.rules.words import some
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Model, Variant
 from stallproof.spec.results.findings import Finding, Fix, Level
-from stallproof.spec.triton.config import Batching, ModelConfig, QueuePolicy
+from stallproof.spec.triton.config import Batching, Direct, ModelConfig, QueuePolicy
 from stallproof.spec.triton.releases import ReleaseTrait
 
 ENTRY = Entry(
@@ -23,7 +24,8 @@ ENTRY = Entry(
     summary="A setting does nothing",
     cause="Triton accepts the setting and never acts on it: resources or a limiter priority with the limiter off, "
     "--rate-limit-resource without --rate-limit, a timeout override or DELAY with no default timeout, a batching "
-    "delay with nothing to batch, priority settings without priority_levels, or a default queue policy that "
+    "delay with nothing to batch, a Direct strategy's delay or utilization without the other, "
+    "priority settings without priority_levels, or a default queue policy that "
     "every level replaces. Some releases also let requests pass a cap or a timeout, or ignore preserve_ordering.",
     symptom="The limit, timeout or priority that the config seems to promise is not applied.",
     cure="Add the setting that it depends on, or remove it. A finding names both, and says if turning the limiter "
@@ -56,6 +58,7 @@ def _find(deployment: Deployment) -> Iterator[Result]:
 
 
 def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterator[Hit]:
+    yield from _half_of_a_direct_delay(model, variant.config)
     batching = variant.config.batching
     if not batching:
         return
@@ -63,6 +66,19 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
         fix = Fix(words, (model.set_field(setting, None),))
         yield Hit(setting, f"{_field(setting)} does nothing in {model.name}: {effect}.", (fix,), subject=setting)
     yield from _weak_in_this_release(model, variant.config, batching, deployment)
+
+
+def _half_of_a_direct_delay(model: Model, config: ModelConfig) -> Iterator[Hit]:
+    """Direct holds a batch back only while too few slots are ready and the delay has not run out."""
+    direct = config.sequences and config.sequences.strategy
+    if isinstance(direct, Direct) and bool(direct.delay_us) != bool(direct.min_utilization):
+        setting, missing = (delay_field(config), UTILIZATION) if direct.delay_us else (UTILIZATION, delay_field(config))
+        fix = Fix(
+            f"Remove it, or set {_field(missing)} too; a request then waits for other sequences' requests.",
+            (model.set_field(setting, None),),
+        )
+        message = f"{_field(setting)} does nothing in {model.name}: it acts only together with {_field(missing)}."
+        yield Hit(setting, message, (fix,), subject=setting)
 
 
 def _field(setting: str) -> str:
@@ -96,7 +112,7 @@ def _never_acted_on(config: ModelConfig, batching: Batching) -> Iterator[tuple[s
 def _weak_in_this_release(
     model: Model, config: ModelConfig, batching: Batching, deployment: Deployment
 ) -> Iterator[Hit]:
-    if model.keeps_order and len(config.instances) > 1 and deployment.has(ReleaseTrait.ORDER_IGNORED):
+    if config.preserve_ordering and len(config.instances) > 1 and deployment.has(ReleaseTrait.ORDER_IGNORED):
         yield Hit(
             PRESERVE_ORDERING,
             f"preserve_ordering does nothing in {model.name}: this release sends answers as they are completed.\n"

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from stallproof.checks.rules.definitions._examples import one_config
 from stallproof.checks.rules.deployment import Deployment
+from stallproof.checks.rules.sequence_fields import IDLE
+from stallproof.checks.rules.stalls.steps import slots_of
 from stallproof.checks.rules.variants import Hit, model_rule
 from stallproof.checks.rules.words import counted, duration
 from stallproof.spec.catalogue.entry import Entry
@@ -30,12 +32,11 @@ ENTRY = Entry(
     ),
 )
 
-IDLE = "sequence_batching.max_sequence_idle_microseconds"
 LONG_IDLE_US = 600_000_000
 
 
 def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterator[Hit]:
-    if (sequences := variant.sequences) and sequences.idle_us >= LONG_IDLE_US:
+    if (sequences := variant.config.sequences) and sequences.idle_us >= LONG_IDLE_US:
         shorter = Fix(
             "Lower max_sequence_idle_microseconds to the longest pause of a live client, such as 60000000 (1 min). "
             "A client that pauses for longer loses its state.",
@@ -44,7 +45,8 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
         yield Hit(
             IDLE,
             f"Abandoned sequences can lock new ones out of {model.name} for {duration(sequences.idle_us)}.\n"
-            f"It has {counted(sequences.slots, 'slot')}, and a sequence that is never ended keeps one for that long.",
+            f"It has {counted(slots_of(variant.config), 'slot')}, and a sequence that is never ended keeps one for "
+            "that long.",
             (shorter,),
         )
 

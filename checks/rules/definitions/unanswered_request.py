@@ -101,8 +101,8 @@ def _judge(model: Model, code: ModelCode, fault: AnswerFault) -> Iterator[Result
 
 
 def _hits_in_a_batch(model: Model, code: ModelCode, slip: AnswerSlip, variant: Variant) -> Iterator[Hit]:
-    config, sequences = variant.config, variant.sequences
-    batches = config.batching or (sequences and sequences.slots > len(config.instances))
+    config = variant.config
+    batches = config.batching or config.slots_per_instance > 1
     if batches and config.max_batch_size > 1:
         what, fix = _IN_A_BATCH[slip]
         effect = "the others hang" if code.decoupled else "the batch fails, or the others hang"

@@ -19,13 +19,12 @@ from stallproof.readers.models.scheduling import instances_of, model_config
 from stallproof.readers.models.templates import bears_on_scheduling, candidates
 from stallproof.readers.pbtxt.schema import Message
 from stallproof.readers.pbtxt.tokens import Refused
-from stallproof.spec.inputs.deployment import Gap, Sequences, Unknown, Variant
+from stallproof.spec.inputs.deployment import Gap, Unknown, Variant
 from stallproof.spec.triton.config import Batching
 
 MOST_FILLINGS = 2_000
 # One backend for each set of defaults: the usual ones, two instances on a CPU, one thread a GPU.
 _BACKENDS = ("python", "onnxruntime", "tensorrt")
-_DEFAULT_IDLE_US = 1_000_000
 
 Filling = tuple[dict[Unknown, str], Message]
 
@@ -82,17 +81,11 @@ def _variants(
     has_sequences = config.HasField("sequence_batching")
     on_gpu = any(instance.gpu is not None for instance in instances)
     blocks = config.backend == "tensorrt" and flags.tensorrt_blocks_device and on_gpu and not has_sequences
-    written = replace(model_config(config, instances, blocks), sequences=None, ensemble=None)
+    written = model_config(config, instances, blocks)
     if not (written.batching or has_sequences) and flags.auto_complete:
         turns_on = any(code.auto_dynamic_batching for code in draft.code.values())
         written = replace(written, batching=Batching()) if turns_on else written
     sizes = draft.completed_batch_sizes or (config.max_batch_size,)
     for size in sizes:
         completion = {Unknown(Gap.AUTO_COMPLETE, draft.name, draft.file): str(size)} if len(sizes) > 1 else {}
-        sequences = _sequences(config.sequence_batching, size, len(instances)) if has_sequences else None
-        yield Variant(gpus, values | completion, replace(written, max_batch_size=size), sequences, tuple(refusals))
-
-
-def _sequences(batcher: Message, max_batch_size: int, instances: int) -> Sequences:
-    each = batcher.oldest.max_candidate_sequences if batcher.HasField("oldest") else max_batch_size
-    return Sequences(max(each, 1) * instances, batcher.max_sequence_idle_microseconds or _DEFAULT_IDLE_US)
+        yield Variant(gpus, values | completion, replace(written, max_batch_size=size), tuple(refusals))

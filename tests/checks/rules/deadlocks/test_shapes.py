@@ -8,6 +8,7 @@ import pytest
 from stallproof.checks.engines.explorer.benches import head_of_line, limited
 from stallproof.checks.rules.deadlocks import stuck
 from stallproof.checks.rules.deadlocks.analysis import find_deadlocks
+from stallproof.checks.rules.deadlocks.cures import resource_cures
 from stallproof.checks.rules.deadlocks.outcomes import DeadlockKind
 from stallproof.readers.server_args import parse_server_args
 from stallproof.spec.triton.behaviour import ALL_PATCHES, RELEASED, Behaviour, Patch
@@ -88,7 +89,8 @@ def test_separate_faults_are_each_reported():
 
 @pytest.mark.parametrize("system", [head_of_line(), limited({"b": (1, 1), "a": (2,), "x": (2, 2)}, 2, {"b": ("a",)})])
 def test_the_flags_of_a_fix_clear_the_deployment(system):
-    flags = re.findall(r"--rate-limit-resource=[\w:]+", find_deadlocks(system, RELEASED).faults[0].fix)
+    cures = resource_cures([system], RELEASED, find_deadlocks(system, RELEASED).faults[0].short_of)
+    flags = re.findall(r"--rate-limit-resource=[\w:]+", " ".join(cure.words for cure in cures))
     assert kinds(replace(system, server=parse_server_args(["--rate-limit=execution_count", *flags]).server)) == []
 
 
