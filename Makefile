@@ -26,7 +26,7 @@ conformance: .venv-dev/ready
 
 bench: .venv/ready
 	.venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt pyyaml
-	.venv/bin/python -m benchmarks.run
+	.venv/bin/python -m benchmarks.run $(ROWS)
 
 constraints:
 	$(PYTHON) -m tools.constraints

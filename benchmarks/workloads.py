@@ -2,7 +2,10 @@
 
 import json
 import random
+import shutil
 from pathlib import Path
+
+from benchmarks.measuring import ROOT
 
 CONFIG = """\
 name: "{name}"
@@ -15,6 +18,19 @@ dynamic_batching {{
   max_queue_delay_microseconds: {delay_us}
   default_queue_policy {{ max_queue_size: {queue_size} }}
 }}
+"""
+
+TEMPLATE = """\
+backend: "python"
+max_batch_size: ${max_batch_size}
+input [{ name: "IN" data_type: TYPE_FP32 dims: [ 16 ] }]
+output [{ name: "OUT" data_type: TYPE_FP32 dims: [ 16 ] }]
+instance_group [{ count: ${instances} kind: ${kind} }]
+dynamic_batching {
+  preferred_batch_size: [ ${preferred_size} ]
+  max_queue_delay_microseconds: ${delay}
+  default_queue_policy { max_queue_size: ${queue_size} default_timeout_microseconds: ${timeout} }
+}
 """
 
 CALLER = """\
@@ -48,8 +64,6 @@ def write_fleet(folder: Path, models: int) -> Path:
     for index in range(models):
         name = f"model_{index}"
         calls = index % 4 == 0 and index + 1 < models
-        (folder / name / "1").mkdir(parents=True)
-        (folder / name / "1" / "model.py").write_text(CALLER.format(callee=f"model_{index + 1}") if calls else LEAF)
         config = CONFIG.format(
             name=name,
             max_batch_size=draw.choice((4, 8, 16, 32)),
@@ -59,7 +73,7 @@ def write_fleet(folder: Path, models: int) -> Path:
             delay_us=draw.choice((0, 100, 500, 1_000, 2_000, 5_000)),
             queue_size=draw.choice((0, 0, 64, 256)),
         )
-        (folder / name / "config.pbtxt").write_text(config)
+        _write_model(folder / name, config, CALLER.format(callee=f"model_{index + 1}") if calls else LEAF)
     return folder
 
 
@@ -80,3 +94,45 @@ def write_traffic(file: Path, requests: int) -> Path:
         json.dumps({"models": models, "calls": {"m": ["helper"]}, "requests": sent, "until_ms": at_ms + 1e4})
     )
     return file
+
+
+def write_templates(folder: Path, models: int) -> Path:
+    for index in range(models):
+        _write_model(folder / f"model_{index}", TEMPLATE, LEAF)
+    return folder
+
+
+def write_ring(folder: Path, instances: int) -> Path:
+    """Two models that call each other."""
+    config = f'backend: "python"\ninstance_group [{{ count: {instances} kind: KIND_CPU }}]\n'
+    for name, callee in (("ping", "pong"), ("pong", "ping")):
+        _write_model(folder / name, config, CALLER.format(callee=callee))
+    return folder
+
+
+def write_crowded_tree(folder: Path, files: int) -> Path:
+    """One model, beside a thousand folders of source, pictures and data."""
+    shutil.copytree(ROOT / "examples" / "consumer-drift", folder / "models")
+    endings = ("js", "py", "png", "txt", "md", "c", "h", "jpg", "csv", "ts")
+    for index in range(files):
+        parent = folder / f"package_{index % 50}" / f"part_{index % 1000}"
+        parent.mkdir(parents=True, exist_ok=True)
+        (parent / f"file_{index}.{endings[index // 1000 % len(endings)]}").write_text("unrelated\n")
+    return folder
+
+
+def write_busy_instances(file: Path, instances: int) -> Path:
+    """Two requests for each instance of one model."""
+    sent = [
+        {"id": f"r{index}", "at_ms": index / 100, "model": "m", "batch": 1, "run_ms": 100}
+        for index in range(2 * instances)
+    ]
+    models = {"m": f"instance_group [{{ count: {instances} kind: KIND_CPU }}]"}
+    file.write_text(json.dumps({"models": models, "requests": sent, "until_ms": 1000}))
+    return file
+
+
+def _write_model(folder: Path, config: str, code: str) -> None:
+    (folder / "1").mkdir(parents=True)
+    (folder / "1" / "model.py").write_text(code)
+    (folder / "config.pbtxt").write_text(config)
