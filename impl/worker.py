@@ -21,7 +21,7 @@ class Worker(Thread):
         self.name = name
         self.model_name = model.name
         self.model = model
-        self.served: list[ModelInstance] = []
+        self.served: tuple[ModelInstance, ...] = ()
         self.next: Action | None = Action.PARK  # None once it has exited
         self.payload: Payload | None = None
         self.calls_made = 0
@@ -57,7 +57,7 @@ class Worker(Thread):
                 return self.allocate(self.payload)
 
     def serve(self, instance: ModelInstance) -> None:
-        self.served.append(instance)
+        self.served += (instance,)
         if self in self.model.queues.parked:
             instance.queue.adjust_count(+1)
 

@@ -1,4 +1,4 @@
-"""`--save`: each counterexample as a file that `simulate`, `replay` or promtool runs."""
+"""`--save`: each counterexample as a file that `simulate`, `replay` or promtool runs, and the proofs' formulas."""
 
 import io
 import json
@@ -25,6 +25,18 @@ def save_counterexamples(view: View, folder: Path, is_taken: Callable[[Path], bo
         while is_taken(path := folder / f"{names.new(*words)}{suffix}"):
             pass
         write_atomically(path, text)
+        saved.append(path)
+    return saved
+
+
+def save_obligations(view: View, folder: Path, is_taken: Callable[[Path], bool]) -> list[Path]:
+    """In a folder of their own, since there are dozens."""
+    names = UniqueNames()
+    saved = []
+    for words, smtlib in view.proof_obligations():
+        while is_taken(path := folder / "obligations" / f"{names.new(*words)}.smt2"):
+            pass
+        write_atomically(path, smtlib)
         saved.append(path)
     return saved
 

@@ -168,13 +168,13 @@ COUNT_CLAIMS: Mapping[str, Callable[[], Evidence]] = {
     "scale-down-stalls": scale_down_stalls,
     "zero-timeout-is-enough": zero_timeout_is_enough,
     "credit-restores-count": lambda: by_proof(
-        [counts.shared_queue(CREDIT)], benches.consumers(3), CONSUMER_COUNT, CREDIT
+        [counts.exact_counts(CREDIT, bound_payloads=False)], benches.consumers(3), CONSUMER_COUNT, CREDIT
     ),
     "no-over-credit": no_over_credit,
     "credit-keeps-lock-order": credit_keeps_lock_order,
     "residual-drift": lambda: by_search(benches.bound_payloads(), CONSUMER_COUNT, CREDIT, claims_violation=True),
     "both-queues-balance": lambda: by_proof(
-        [counts.shared_queue(CREDIT_BOTH), counts.bound_queues(CREDIT_BOTH)],
+        [counts.exact_counts(CREDIT_BOTH)],
         benches.bound_payloads(),
         CONSUMER_COUNT,
         CREDIT_BOTH,

@@ -4,7 +4,7 @@ from math import inf
 
 from stallproof.checks.engines.explorer.benches import Bench
 from stallproof.checks.engines.explorer.implementation import task_for
-from stallproof.checks.engines.proofs.theorem import Status, Theorem, prove
+from stallproof.checks.engines.proofs.theorem import ProofStatus, Theorem, prove
 from stallproof.checks.engines.run import combined, run_task
 from stallproof.checks.engines.task import VerifyOptions
 from stallproof.spec.properties import Property
@@ -32,14 +32,14 @@ def by_search(bench: Bench, checked: Property, behaviour: Behaviour, *, claims_v
 
 
 def by_proof(theorems: list[Theorem], bench: Bench, checked: Property, behaviour: Behaviour) -> Evidence:
-    """The search supplies the counterexample if there is one, and checks what the proofs take on trust."""
+    """The search supplies the counterexample if there is one, and checks the proofs' hypotheses."""
     searched = by_search(bench, checked, behaviour, claims_violation=False)
     if searched.ruling is not Ruling.HOLDS:
         return searched
     proofs = [prove(theorem, inf) for theorem in theorems]
     for proof in proofs:
-        if proof.status is not Status.PROVED:
+        if proof.status is not ProofStatus.PROVED:
             return Evidence(Ruling.UNDECIDED, proof.detail)
     proved = (f"{theorem.about} ({proof.detail})" for theorem, proof in zip(theorems, proofs, strict=True))
-    assumptions = dict.fromkeys(each for proof in proofs for each in proof.assumptions)
+    assumptions = dict.fromkeys(each for proof in proofs for each in proof.hypotheses)
     return Evidence(Ruling.HOLDS, f"Proved by z3 on the implementation: {'; '.join(proved)}.", tuple(assumptions))

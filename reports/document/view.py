@@ -42,3 +42,7 @@ class View(ABC):
     def counterexamples(self) -> Iterable[NamedCounterexample]:
         """For `--save`."""
         return ()
+
+    def proof_obligations(self) -> Iterable[tuple[tuple[str, ...], str]]:
+        """For `--save`: the words that name each, and its SMT-LIB."""
+        return ()

@@ -46,6 +46,14 @@ class LockGraph:
 
 
 @dataclass(frozen=True)
+class SavedObligation:
+    """One formula of a proof, for any SMT solver. What it claims holds if it is unsatisfiable."""
+
+    step: str
+    smtlib: str
+
+
+@dataclass(frozen=True)
 class Result:
     property: str
     engine: Engine
@@ -59,6 +67,7 @@ class Result:
     assumptions: tuple[str, ...] = ()
     reached: tuple[str, ...] = ()  # the situations that the property speaks of, and that the run met
     lock_graph: LockGraph | None = None
+    obligations: tuple[SavedObligation, ...] = ()
     searches: tuple[str, ...] = ()  # those that `bound` joins
     states: int | None = None  # that the explorer visited
 

@@ -1,220 +1,383 @@
-"""The real rate limiter, holding any number of instances that need any amounts of any resources."""
+"""The rate limiter, holding any number of instances that need any amounts of any pools.
 
-from collections.abc import Callable, Iterator
-from types import SimpleNamespace
-from typing import Any
+The proof keeps its own tally of what is *held*, which the code never sees. It grows by an instance's configured need
+when a payload enters that instance's queue, from where it can run, and shrinks when the instance's thread releases it.
+"""
+
+from functools import partial
 
 import z3
 
-from stallproof.checks.engines.proofs.symbolic import Path, Symbol, Term, term
-from stallproof.impl.allocators import allocator_for
+from stallproof.checks.engines.proofs.objects import as_number, context_fields, fixed, number_field
+from stallproof.checks.engines.proofs.symbolic.execution import Execution, Explanation, Lookup, StateTable
+from stallproof.checks.engines.proofs.symbolic.logic import Term, Unsupported, all_of, choose, implies
+from stallproof.checks.engines.proofs.symbolic.values import (
+    ANYTHING,
+    Members,
+    Ref,
+    SymbolicCollection,
+    Value,
+    identity_of,
+    is_number,
+    optional,
+)
+from stallproof.checks.engines.proofs.symbolic.world import ModelledField, World
+from stallproof.checks.engines.proofs.theorem import TheoremStep
 from stallproof.impl.context import Context
-from stallproof.impl.instance_queue import ModelInstance
+from stallproof.impl.instance_queue import InstanceQueue, ModelInstance, PayloadQueues
+from stallproof.impl.model import LoadedModel
 from stallproof.impl.payload import Payload
-from stallproof.impl.rate_limiter import RateLimiter
+from stallproof.impl.rate_limiter import LimitedModel, RateLimiter
 from stallproof.impl.resources import ResourcePools
-from stallproof.spec.properties import Situation
-from stallproof.spec.properties._pools import within_capacity
-from stallproof.spec.triton.allocator import StagedInstance
+from stallproof.impl.scheduler import Scheduler
+from stallproof.impl.worker import Worker
+from stallproof.spec.situations import Situation
 from stallproof.spec.triton.behaviour import Behaviour
-from stallproof.spec.triton.config import Instance
+from stallproof.spec.triton.config import Instance, ServerConfig, System
 
-# A z3 function of one argument, or a Python function that builds a term from one.
-Map = Callable[[Term], Term]
-
-
-class _Amounts:
-    """A dict from each resource to a number."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.of: Map = path.function("resource", "int")
-
-    def __getitem__(self, resource: Term) -> Symbol:
-        return Symbol(self.path, self.of(resource))
-
-    def __setitem__(self, resource: Term, amount: object) -> None:
-        before = self.of
-        self.of = lambda each: z3.If(each == resource, term(amount), before(each))
+NATURAL_NEEDS = "No need is negative."
+RELEASED_ONCE = "A thread releases its instance once, after its execution has ended, and then makes one attempt."
+GRANT = "a grant"
 
 
-class _Pools(ResourcePools):
-    """Gives each of the real loops over an instance's needs its invariant."""
+class LimiterWorld(World):
+    """A theorem is a subclass, which adds to the invariant and to the `on_` methods."""
 
-    def __init__(self, limiter: "SymbolicLimiter") -> None:
-        super().__init__(limiter.context)
-        self.limiter = limiter
-        self.path = limiter.path
-        self.used: Any = _Amounts(self.path)
-        self.totals: Any = _Amounts(self.path)
+    state = dict.fromkeys(("used", "totals", "staged", "staged_for", "allocation", "rank"), ()) | {
+        "payloads": ("popleft",)
+    }
+    containers = ("used", "totals", "staged", "payloads")
+    configured = ("allocator", "headroom")
+    configurers = ("Scheduler.__init__", "Scheduler._size_pools", "allocator_for")
+    not_entered = ("LimitedModel.stage_available",)
 
-    def fits(self, needs: Any) -> bool:
-        used, limiter = self.used.of, self.limiter
-        return super().fits(
-            self._each(
-                needs,
-                lambda r, seen: z3.And(self.used.of(r) == used(r), z3.Implies(seen, limiter.room(needs, r, used))),
-            )
-        )
-
-    def take(self, needs: Any) -> None:
-        super().take(self._changing(needs, +1))
-
-    def give_back(self, needs: Any) -> None:
-        super().give_back(self._changing(needs, -1))
-
-    def _changing(self, instance: Term, sign: int) -> Any:
-        used, need = self.used.of, self.limiter.need
-        return self._each(
-            instance, lambda r, seen: self.used.of(r) == used(r) + z3.If(seen, sign * need(instance, r), 0)
-        )
-
-    def _each(self, instance: Term, holds: Callable[[Term, Term], Term]) -> Any:
-        def forget() -> None:
-            self.used = _Amounts(self.path)
-
-        def invariant(visited: Map) -> Term:
-            return self.path.every("resource", lambda each: holds(each, visited(each)))
-
-        for resource in self.path.loop("resource", lambda each: self.limiter.lists(instance, each), invariant, forget):
-            yield resource, Symbol(self.path, self.limiter.need(instance, resource))
-
-
-class _Staged(list[Any]):
-    """The heap, as the allocator sees it: best first."""
-
-    def __init__(self, limiter: "SymbolicLimiter") -> None:
+    def __init__(self, behaviour: Behaviour) -> None:
         super().__init__()
-        self.limiter = limiter
-
-    def __bool__(self) -> bool:
-        limiter = self.limiter
-        return limiter.path.branch(z3.Not(limiter.path.every("instance", lambda x: z3.Not(limiter.is_staged(x)))))
-
-    def __len__(self) -> int:
-        raise TypeError("the number of staged instances is not known")
-
-    def __getitem__(self, index: Any) -> Any:
-        if index != 0:
-            raise TypeError("only the first staged instance can be indexed")
-        limiter, top = self.limiter, self.limiter.top
-        limiter.path.know(limiter.at_attempt(top))
-        limiter.comes_next(top, lambda _: z3.BoolVal(False, top.ctx))
-        return limiter.instance(top)
-
-    def __iter__(self) -> Iterator[Any]:
-        limiter = self.limiter
-        members = limiter.path.loop(
-            "instance", limiter.at_attempt, limiter.invariant, limiter.forget, limiter.comes_next
+        execution = self.execution
+        self.nobody = execution.none("instance")
+        self.need = _PerInstance(execution, "need")
+        self.headroom = _PerInstance(execution, "headroom")
+        self.used = StateTable(execution, "tally", "pool", "int")
+        self.total = StateTable(execution, "total", "pool", "int")
+        self.held = StateTable(execution, "held", "pool", "int")
+        self.rank = StateTable(execution, "rank", "instance", "int")
+        self.is_staged = StateTable(execution, "is_staged", "instance", "bool")
+        self.top = StateTable(execution, "top", "instance")  # the first in the heap's list, whichever that is
+        self.staged_for = StateTable(execution, "staged_for", "instance", "payload")
+        self.allocation = StateTable(execution, "allocation", "payload", "instance")
+        self.needs_known = StateTable(execution, "needs_known", "bool")  # false while an instance is being made
+        self.new_totals: _PoolDict | None = None  # those that a resize is given
+        limiter = Scheduler(System({}, server=ServerConfig(limiter_on=True)), behaviour).limiter
+        assert limiter
+        context, the_limiter = fixed(Ref(Context)), fixed(Ref(RateLimiter))
+        self.fields = {
+            Context: context_fields(behaviour),
+            RateLimiter: {
+                "context": context,
+                "allocator": fixed(limiter.allocator),
+                "pools": fixed(Ref(ResourcePools)),
+                "staged": fixed(_Heap(self)),
+                "models": fixed(_Models(execution)),
+            },
+            ResourcePools: {
+                "used": fixed(_Amounts(self.used)),
+                "totals": ModelledField(lambda _: _Amounts(self.total), self._set_totals),
+            },
+            LimitedModel: {"limiter": the_limiter, "queues": fixed(Ref(PayloadQueues))},
+            PayloadQueues: {"context": context, "shared": fixed(self._queue(self.nobody))},
+            InstanceQueue: {"payloads": ModelledField(partial(_Executions, self))},
+            # A thread, a model and a configuration are known by an instance of theirs.
+            Worker: {"context": context, "model": ModelledField(partial(self._part_of, LoadedModel))},
+            LoadedModel: {"limiter": the_limiter, "headroom": ModelledField(self.headroom.pairs)},
+            Instance: {"needs": ModelledField(lambda instance: self.need.pairs(instance).on_dict())},
+            ModelInstance: {
+                "needs": ModelledField(self.need.pairs, self._set_needs),
+                "thread": ModelledField(partial(self._part_of, Worker)),
+                "queue": ModelledField(self._queue),
+                "rank": number_field(self.rank),
+                "staged_for": self._reference_field(self.staged_for, Payload, "payload"),
+            },
+            Payload: {
+                "allocation": self._reference_field(self.allocation, ModelInstance, "instance"),
+                "bound_to": ModelledField(lambda _: self.instance(execution.arbitrary("instance"))),
+            },
+        }
+        execution.explain = self._explain
+        execution.suppose(
+            NATURAL_NEEDS,
+            execution.every("instance", lambda x: execution.every("pool", lambda r: self.need(x, r) >= 0)),
         )
-        return map(limiter.instance, members)
 
+    def invariant(self) -> Term:
+        """The limiter's tally is what is held, and its heap is the instances that have a payload to run."""
+        every, no_payload = self.execution.every, self.execution.none("payload")
+        return all_of(
+            self.needs_known(),
+            every("pool", lambda pool: self.used(pool) == self.held(pool)),
+            z3.Not(self.is_staged(self.nobody)),
+            every("instance", lambda x: self.is_staged(x) == (self.staged_for(x) != no_payload)),
+        )
 
-class _Allocated:
-    """Keeps the sum of what the allocated instances need, which the code's own tally must follow."""
+    def on_grant(self, instance: Term) -> None:
+        """A payload is about to enter the instance's queue."""
+        self.execution.reach(GRANT)
+        self.held.define(lambda pool: self.held(pool) + self.need(instance, pool))
 
-    def __init__(self, limiter: "SymbolicLimiter") -> None:
-        self.limiter = limiter
+    def on_release(self, instance: Term) -> None:
+        self.held.define(lambda pool: self.held(pool) - self.need(instance, pool))
 
-    def __setitem__(self, instance: Any, _: None) -> None:
-        self._add(instance.needs, +1)
+    def on_attempt_after_release(self) -> None:
+        pass
 
-    def __delitem__(self, instance: Any) -> None:
-        self._add(instance.needs, -1)
-
-    def _add(self, instance: Term, sign: int) -> None:
-        limiter, before = self.limiter, self.limiter.held
-        limiter.held = lambda r: before(r) + z3.If(limiter.lists(instance, r), sign * limiter.need(instance, r), 0)
-
-
-class SymbolicLimiter(RateLimiter):
-    """`attempt`, `fits`, `grant`, `stage`, `release`, the pools and the allocator are the real code. The heap is not.
-
-    A theorem is a subclass that gives the invariant of the allocator's loop.
-    """
-
-    def __init__(self, path: Path, behaviour: Behaviour) -> None:
-        super().__init__(Context(behaviour, None), allocator_for(behaviour))
-        self.path = path
-        self.lists = path.function("instance", "resource", "bool")
-        self.need = path.function("instance", "resource", "int")
-        self.top = path.constant("instance")
-        self.pools: Any = _Pools(self)
-        self.staged = _Staged(self)
-        self.allocated: Any = _Allocated(self)
-        queues = SimpleNamespace(push=lambda payload, instance: None)
-        model: Any = SimpleNamespace(queues=queues, make_available=lambda instance: None, waiting=())
-        self.attempts_owed, self.context.now = path.number(), path.number()
-        self.models = {"any": model}
-        self.forget()
-        self.at_attempt, self.used_at_attempt = self.is_staged, self.pools.used.of
-        path.describe = self._describe
-
-    def invariant(self, visited: Map) -> Term:
-        raise NotImplementedError
-
-    def comes_next(self, instance: Term, visited: Map) -> None:
-        """What the order of the heap says of the instance that comes after those visited."""
-
-    def forget(self) -> None:
-        self.pools.used = _Amounts(self.path)
-        self.held: Map = self.path.function("resource", "int")
-        self.is_staged: Map = self.path.function("instance", "bool")
-
-    def instance(self, which: Term) -> Any:
-        thread: Any = SimpleNamespace(model_name="any")
-        instance: Any = ModelInstance(self.context, "any", Instance(), thread)
-        instance.needs, instance.staged_for, instance.rank = which, Payload(self.context), self.path.number()
-        return instance
-
-    def room(self, instance: Term, resource: Term, used: Map) -> Term:
-        return within_capacity(used(resource) + self.need(instance, resource), self.pools.totals.of(resource))
+    def on_resize(self, total: Lookup) -> None:
+        pass
 
     def would_fit(self, instance: Term) -> Term:
-        used = self.pools.used.of
-        return self.path.every("resource", lambda r: z3.Implies(self.lists(instance, r), self.room(instance, r, used)))
+        def has_room(pool: Term) -> Term:
+            return self.held(pool) + self.need(instance, pool) <= self.total(pool)
 
-    def needs_are_natural(self) -> Term:
-        return self.path.every("instance", lambda x: self.path.every("resource", lambda r: self.need(x, r) >= 0))
+        return self.execution.every("pool", lambda pool: implies(self.need.lists(instance, pool), has_room(pool)))
 
-    def only_visited_leave(self, visited: Map) -> Term:
-        return self.path.every(
-            "instance",
-            lambda x: z3.If(
-                visited(x), z3.Implies(self.is_staged(x), self.at_attempt(x)), self.is_staged(x) == self.at_attempt(x)
-            ),
+    def instance(self, identity: Term) -> Ref:
+        return optional(self.execution, ModelInstance, "instance", identity)
+
+    # The arguments of the steps.
+
+    def any_staging(self) -> list[Value]:
+        return [Ref(RateLimiter), self.instance(self._any("instance")), self._any_payload()]
+
+    def any_push(self) -> list[Value]:
+        return [Ref(LimitedModel), self._any_payload()]
+
+    def any_release(self) -> list[Value]:
+        payload = self._any_payload()
+        self.on_release(self.allocation(payload.identity))
+        return [self._part_of(Worker, self._any("instance")), payload]
+
+    def any_attempt(self) -> list[Value]:
+        self.on_attempt_after_release()
+        return [self._part_of(Worker, self._any("instance")), self._any_payload()]
+
+    def any_totals(self) -> list[Value]:
+        self.new_totals = _Pairs(self.execution, *_PerInstance(self.execution, "new_total").of(self.nobody)).on_dict()
+        self.on_resize(self.new_totals.amount)
+        return [Ref(ResourcePools), self.new_totals]
+
+    def new_instance(self) -> list[Value]:
+        instance = self._any("instance")
+        self.execution.know(z3.Not(self.is_staged(instance)))
+        self.needs_known.define(lambda: False)
+        return [self.instance(instance), Ref(Context), ANYTHING, self._part_of(Instance, instance), ANYTHING]
+
+    def _any(self, sort: str) -> Term:
+        identity = self.execution.arbitrary(sort)
+        self.execution.know(identity != self.execution.none(sort))
+        return identity
+
+    def _any_payload(self) -> Ref:
+        return Ref(Payload, "payload", self._any("payload"))
+
+    def _part_of(self, kind: type, instance: Term) -> Ref:
+        return Ref(kind, "instance", instance, distinct=False)
+
+    def _queue(self, instance: Term) -> Ref:
+        return Ref(InstanceQueue, "instance", instance)
+
+    def _reference_field(self, table: StateTable, kind: type, sort: str) -> ModelledField:
+        return ModelledField(
+            lambda owner: optional(self.execution, kind, sort, table(owner)),
+            lambda owner, value: table.put(owner, identity_of(self.execution, value, sort)),
         )
 
-    def best_first(self) -> list[ModelInstance]:
-        return self.staged
+    def _set_totals(self, _: Term, totals: Value) -> None:
+        if not isinstance(totals, _PoolDict) or totals is not self.new_totals:
+            raise Unsupported("totals that are not the configured ones")
+        self.total.define(totals.amount)
 
-    def fits(self, instance: StagedInstance) -> bool:
-        if not (fits := super().fits(instance)):
-            self.path.meet(Situation.CONTENTION)
-        return fits
+    def _set_needs(self, instance: Term, needs: Value) -> None:
+        members = needs.members() if isinstance(needs, SymbolicCollection) else None
+        if members is None:
+            raise Unsupported("needs that are not the configured ones")
 
-    def unstage(self, instance: Any) -> None:
-        before = self.is_staged
-        self.is_staged = lambda each: z3.And(before(each), each != instance.needs)
+        def as_configured(pool: Term) -> Term:
+            listed, amount = self.need.lists(instance, pool), members.value_of(pool)[1]
+            return z3.And(members.has(pool) == listed, implies(listed, amount == self.need(instance, pool)))
 
-    def _describe(self, model: Term) -> str:
-        """The state as the attempt began."""
-        members = self.path.universe.members
+        self.execution.require(
+            "an instance needs all that its config says", self.execution.every("pool", as_configured)
+        )
+        self.needs_known.define(lambda: True)
 
-        def value(expression: Term) -> Any:
-            result = model.eval(expression, True)
-            return z3.is_true(result) if z3.is_bool(result) else result.as_long()
+    def _explain(self) -> Explanation:
+        used, held, total, is_staged, rank = (
+            t.now() for t in (self.used, self.held, self.total, self.is_staged, self.rank)
+        )
 
-        needs = {
-            x: [r for r in members["resource"] if value(self.lists(x, r))]
-            for x in members["instance"]
-            if value(self.at_attempt(x))
-        }
-        staged = [
-            f"{x} is staged and needs {' and '.join(f'{value(self.need(x, r))} of {r}' for r in listed) or 'nothing'}"
-            for x, listed in needs.items()
-        ]
-        wanted = [r for r in members["resource"] if any(r.eq(each) for listed in needs.values() for each in listed)]
-        free = [f"{value(self.pools.totals.of(r) - self.used_at_attempt(r))} of {r} is free" for r in wanted]
-        left = ", ".join(str(x) for x in needs if value(self.is_staged(x))) or "none"
-        return "; ".join((*staged, *free, f"the attempt leaves {left} staged"))
+        def words(value: Lookup) -> str:
+            pools = {f"pool {number}": pool for number, pool in enumerate(value("pool"), 1)}
+            parts = []
+            for name, pool in pools.items():
+                tally = f", and the limiter counts {value(used(pool))}" if value(used(pool) != held(pool)) else ""
+                parts.append(f"{value(held(pool))} of {name}'s {value(total(pool))} is held{tally}")
+            for instance in (each for each in value("instance") if value(is_staged(each))):
+                needs = [f"{n} of {name}" for name, pool in pools.items() if (n := value(self.need(instance, pool)))]
+                parts.append(
+                    f"one of rank {value(rank(instance))} is staged and needs {' and '.join(needs) or 'nothing'}"
+                )
+            return "; ".join(parts)
+
+        def small() -> Term:
+            every, pool = self.execution.every, self.execution.arbitrary("pool")
+            amounts = z3.And(total(pool) >= 1, total(pool) <= 2, held(pool) >= 0, held(pool) <= total(pool))
+            some = [self.nobody, *(self.execution.arbitrary("instance") for _ in range(2))]
+            few = every("instance", lambda x: z3.Or([x == each for each in some]))
+            instances = every(
+                "instance", lambda x: z3.And(self.need(x, pool) <= total(pool), rank(x) >= 0, rank(x) <= 9)
+            )
+            return z3.And(every("pool", lambda each: each == pool), amounts, few, instances)
+
+        return Explanation(words, small)
+
+
+STEPS = (
+    TheoremStep(RateLimiter, "stage", LimiterWorld.any_staging),
+    TheoremStep(Worker, "release", LimiterWorld.any_release),
+    TheoremStep(Worker, "allocate", LimiterWorld.any_attempt),
+    TheoremStep(RateLimiter, "attempt_for_queued_call", lambda _: [Ref(RateLimiter)]),
+    TheoremStep(LimitedModel, "push", LimiterWorld.any_push),
+    TheoremStep(ResourcePools, "resize", LimiterWorld.any_totals),
+    TheoremStep(ModelInstance, "__init__", LimiterWorld.new_instance),
+)
+
+
+class _PerInstance:
+    """For each instance, a list of pools with an amount of each. A pool that is not listed has 0."""
+
+    def __init__(self, execution: Execution, name: str) -> None:
+        self.execution = execution
+        self.lists = execution.function(f"{name}_lists", "instance", "pool", "bool")
+        self._amount = execution.function(name, "instance", "pool", "int")
+
+    def __call__(self, instance: Term, pool: Term) -> Term:
+        return z3.If(self.lists(instance, pool), self._amount(instance, pool), 0)
+
+    def of(self, instance: Term) -> tuple[Lookup, Lookup]:
+        return partial(self.lists, instance), partial(self, instance)
+
+    def pairs(self, instance: Term) -> "_Pairs":
+        return _Pairs(self.execution, *self.of(instance))
+
+
+class _Pairs(Members):
+    """A tuple of (pool, amount)."""
+
+    def __init__(self, execution: Execution, has: Lookup, amount: Lookup) -> None:
+        super().__init__(execution, "pool", has, lambda pool: (pool, amount(pool)), mutable=False)
+        self.amount = amount
+
+    def on_tuple(self) -> "_Pairs":
+        return self
+
+    def on_dict(self) -> "_PoolDict":
+        return _PoolDict(self)
+
+
+class _PoolDict(SymbolicCollection):
+    def __init__(self, pairs: _Pairs) -> None:
+        super().__init__(pairs.execution)
+        self.pairs, self.amount = pairs, pairs.amount
+
+    def on_items(self) -> _Pairs:
+        return self.pairs
+
+    def on_get(self, key: Value, default: Value = None) -> Value:
+        pool = identity_of(self.execution, key, "pool")
+        return choose(self.pairs.has(pool), self.amount(pool), default) if is_number(default) else ANYTHING
+
+
+class _Amounts(SymbolicCollection):
+    """A dict from each pool to a number. A pool that is not in it counts as 0."""
+
+    def __init__(self, table: StateTable) -> None:
+        super().__init__(table.execution)
+        self.amounts = table
+
+    def get(self, key: Value) -> Value:
+        return self.amounts(identity_of(self.execution, key, "pool"))
+
+    def on_setitem(self, key: Value, value: Value) -> None:
+        self.amounts.put(identity_of(self.execution, key, "pool"), as_number(self.execution, value))
+
+    def on_setdefault(self, key: Value, value: Value) -> Value:
+        if type(value) is not int or value != 0:
+            raise Unsupported("a pool that does not start at 0")
+        return self.get(key)
+
+
+class _Models(SymbolicCollection):
+    mutable = False  # whatever is put into it is a LimitedModel
+
+    def get(self, key: Value) -> Value:
+        return Ref(LimitedModel)
+
+
+class _Heap(SymbolicCollection):
+    """The list of staged instances. Nothing is supposed of its order: `heappop` takes whichever is first."""
+
+    def __init__(self, world: LimiterWorld) -> None:
+        super().__init__(world.execution)
+        self.world = world
+
+    def members(self) -> Members:
+        members = Members(self.execution, "instance", self.world.is_staged.now(), self.world.instance)
+        members.table = self.world.is_staged
+        return members
+
+    def truth(self) -> Term:
+        return self.members().truth()
+
+    def contains(self, item: Value) -> Value:
+        return self.world.is_staged(identity_of(self.execution, item, "instance"))
+
+    def get(self, key: Value) -> Value:
+        if type(key) is not int or key != 0:
+            return self.members().get(key)
+        self.execution.know(self.world.is_staged(self.world.top()))  # on an empty list it raises
+        return self.world.instance(self.world.top())
+
+    def on_heappush(self, instance: Value) -> None:
+        self.execution.require("no instance is in the heap twice", z3.Not(self.contains(instance)))
+        self._change(instance, True)
+
+    def on_heappop(self) -> Value:
+        self._change(top := self.get(0), False)
+        return top
+
+    def on_remove(self, instance: Value) -> None:
+        self.execution.know(self.contains(instance))  # or it raises
+        self._change(instance, False)
+
+    def on_heapify(self) -> None:
+        self.world.top.forget()
+
+    def _change(self, instance: Value, staged: bool) -> None:
+        self.world.is_staged.put(identity_of(self.execution, instance, "instance"), staged)
+        self.world.top.forget()
+
+
+class _Executions(SymbolicCollection):
+    """An instance's queue. A payload in it can run at any moment."""
+
+    def __init__(self, world: LimiterWorld, instance: Term) -> None:
+        super().__init__(world.execution)
+        self.world, self.instance = world, instance
+
+    def on_append(self, payload: Value) -> None:
+        world = self.world
+        allocation = world.allocation(identity_of(self.execution, payload, "payload"))
+        self.execution.require(
+            "a payload runs only on the instance that was granted for it",
+            z3.And(self.instance != world.nobody, allocation == self.instance),
+        )
+        self.execution.reach(Situation.CONTENTION, _Heap(world).truth())
+        world.on_grant(self.instance)

@@ -1,30 +1,57 @@
-"""Decides a theorem about the code, and checks that it is not true for an empty reason."""
+"""Decides a theorem about the code, and checks that it is not true for an empty reason.
+
+A theorem is an invariant and some *steps*, functions of `impl/`. It is proved if each step, run from any state that
+meets the invariant, restores it, and if nothing else in `impl/` can touch the state.
+"""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
+from itertools import islice
+from typing import Any
 
 import z3
 
 from stallproof.checks.engines.interrupts import interrupts_deferred
-from stallproof.checks.engines.proofs.guard import hidden_state
-from stallproof.checks.engines.proofs.symbolic import Path, Term, Universe, Unsupported, all_paths
+from stallproof.checks.engines.proofs.symbolic.execution import Execution, Obligation
+from stallproof.checks.engines.proofs.symbolic.footprint import Footprint
+from stallproof.checks.engines.proofs.symbolic.logic import Term, Unsupported
+from stallproof.checks.engines.proofs.symbolic.source import Definition, ImplSource
+from stallproof.checks.engines.proofs.symbolic.statements import FunctionRunner, NotModelled
+from stallproof.checks.engines.proofs.symbolic.values import Value
+from stallproof.checks.engines.proofs.symbolic.world import World
 from stallproof.checks.engines.task import OUT_OF_TIME
+from stallproof.spec.results.verdicts import SavedObligation
 
-SOLVER_TIMEOUT_MS = 10_000
+SOLVER_EFFORT = 20_000_000  # in z3's own count of work, so that a verdict does not depend on the machine's load
+TESTS_SHOWN = 2
+ITS_END = "its end"
+
+
+@dataclass(frozen=True)
+class TheoremStep:
+    owner: type
+    method: str
+    # Given the world: makes the step's arguments, and does the proof's own bookkeeping for it.
+    arguments: Callable[[Any], Sequence[Value]]
+
+    def __str__(self) -> str:
+        return f"{self.owner.__name__}.{self.method}"
 
 
 @dataclass(frozen=True)
 class Theorem:
     about: str
-    body: Callable[[Path], None]  # builds a symbolic state, runs the real code on it, and says what must follow
-    code: Sequence[Callable[..., object]]  # the real functions that the body runs
+    world: Callable[[], World]
+    steps: Sequence[TheoremStep]
     situations: tuple[str, ...]  # each must lie on a path that can happen
-    trusted: tuple[str, ...]  # what it takes on trust, beside its hypotheses
+    hypotheses: tuple[str, ...] = ()  # about the code that calls the steps
 
 
-class Status(Enum):
+class ProofStatus(Enum):
     PROVED = auto()
     REFUTED = auto()
     UNKNOWN = auto()
@@ -32,9 +59,10 @@ class Status(Enum):
 
 @dataclass(frozen=True)
 class Proof:
-    status: Status
+    status: ProofStatus
     detail: str
-    assumptions: tuple[str, ...] = ()
+    hypotheses: tuple[str, ...] = ()
+    obligations: tuple[SavedObligation, ...] = ()
 
 
 class _NoAnswer(Exception):
@@ -44,60 +72,112 @@ class _NoAnswer(Exception):
 def prove(theorem: Theorem, deadline: float) -> Proof:
     try:
         with interrupts_deferred():
-            return _Prover(theorem, deadline).prove()
-    except Unsupported as reason:
-        return Proof(Status.UNKNOWN, f"The code cannot be run on symbolic values: {reason}.")
+            return _Prover(theorem, deadline, ImplSource()).prove()
+    except (NotModelled, Unsupported) as reason:
+        return Proof(ProofStatus.UNKNOWN, f"The proof does not model {reason}.")
     except _NoAnswer as reason:
-        return Proof(Status.UNKNOWN, f"The solver gave no answer, as {reason}.")
+        return Proof(ProofStatus.UNKNOWN, f"The solver gave no answer, as {reason}.")
 
 
 class _Prover:
-    def __init__(self, theorem: Theorem, deadline: float) -> None:
+    def __init__(self, theorem: Theorem, deadline: float, source: ImplSource) -> None:
         self.theorem = theorem
         self.deadline = deadline
-        self.finite = Universe(finite=True)
+        self.source = source
+        self.footprint = Footprint(source, theorem.world())
+        self.ran: set[Definition] = set()
+        self.saved: list[SavedObligation] = []
 
     def prove(self) -> Proof:
-        """Small sizes come first: there the solver finds a model at once, if the theorem is false."""
-        theorem = self.theorem
-        small = list(all_paths(self.finite, theorem.body))
-        if refutation := self._refutation(self.finite, small):
-            return Proof(Status.REFUTED, refutation)
-        if reason := next(filter(None, map(hidden_state, theorem.code)), None):
-            return Proof(Status.UNKNOWN, f"The proof does not model {reason}.")
-        unbounded = Universe(finite=False)
-        paths = list(all_paths(unbounded, theorem.body))
-        if refutation := self._refutation(unbounded, paths):
-            return Proof(Status.REFUTED, refutation)
-        for situation in theorem.situations:
-            if all(self._model(self.finite, path.met[situation]) is None for path in small if situation in path.met):
-                return Proof(Status.UNKNOWN, f"The proof is vacuous: no path reaches {situation}.")
-        hypotheses = list(dict.fromkeys(name for path in paths for name in path.hypotheses))
-        for hypothesis in hypotheses:
-            if not self._refutation(self.finite, all_paths(self.finite, theorem.body, dropped=hypothesis)):
-                return Proof(Status.UNKNOWN, f"The proof is suspect: it holds without its hypothesis: {hypothesis}")
-        detail = f"{len(paths)} paths through the code, and it fails without any one hypothesis"
-        return Proof(Status.PROVED, detail, (*hypotheses, *theorem.trusted))
+        executions = {}
+        for step in self.theorem.steps:
+            executions[step] = execution = self._run(step)
+            for obligation in execution.obligations:
+                if refutation := self._refutation(step, execution, obligation):
+                    return Proof(ProofStatus.REFUTED, refutation, obligations=tuple(self.saved))
+        if gap := next(self.footprint.gaps(self.ran, set(map(self._definition, self.theorem.steps))), None):
+            raise NotModelled(gap)
+        if unreached := next(self._unreached(executions), None):
+            return Proof(ProofStatus.UNKNOWN, f"The proof is vacuous: no path reaches {unreached}.")
+        hypotheses = [*(each for run in executions.values() for each in run.hypotheses), *self.theorem.hypotheses]
+        detail = f"{len(self.saved)} obligations from {len(self.ran)} functions"
+        return Proof(ProofStatus.PROVED, detail, tuple(dict.fromkeys(hypotheses)), tuple(self.saved))
 
-    def _refutation(self, universe: Universe, paths: Iterable[Path]) -> str | None:
-        checked = set()
-        for path in paths:
-            for each in path.obligations:
-                formula = z3.And(*each.facts, z3.Not(each.goal))
-                if formula not in checked and (model := self._model(universe, [formula])) is not None:
-                    state = path.describe(model) if universe is self.finite else "at a larger size"
-                    return f"It is false that {each.name}: {state}."
-                checked.add(formula)
-        return None
+    def _definition(self, step: TheoremStep) -> Definition:
+        if not (definition := self.source.definitions.get(vars(step.owner).get(step.method))):  # type: ignore[arg-type]
+            raise NotModelled(f"{step}, which is no longer a plain method")
+        return definition
 
-    def _model(self, universe: Universe, facts: Iterable[Term]) -> Term | None:
+    def _run(self, step: TheoremStep) -> Execution:
+        world = self.theorem.world()
+        world.execution.know(world.invariant())
+        FunctionRunner(world, self.footprint, self._definition(step), self.ran).run(step.arguments(world), {})
+        world.execution.require(f"at its end {world.claim}", world.invariant())
+        world.execution.reach(ITS_END)
+        return world.execution
+
+    def _refutation(self, step: TheoremStep, execution: Execution, obligation: Obligation) -> str | None:
+        formulas = [*obligation.premises, z3.Not(obligation.goal)]
+        solver = self._solver(execution, formulas)
+        text = solver.sexpr()
+        model = self._model(solver)
+        title = f"{step}: {obligation.claim}"
+        header = f"; Theorem: {self.theorem.about}\n; {title}\n; It holds if this is unsatisfiable.\n"
+        status = f"(set-logic UFLIA)\n(set-info :status {'unsat' if model is None else 'sat'})\n"
+        self.saved.append(SavedObligation(str(step), f"{header}{status}{text}(check-sat)\n"))
+        if model is None:
+            return None
+        with suppress(_NoAnswer):
+            small = self._model(self._solver(execution, [*formulas, execution.as_term(obligation.explanation.small())]))
+            model = model if small is None else small
+        state = obligation.explanation.words(partial(_value_in, model, execution))
+        return " ".join(
+            (
+                f"In {step}, it is false that {obligation.claim}{f': {state}' if state else ''}.",
+                *self._causes(execution, formulas, model),
+            )
+        )
+
+    def _causes(self, execution: Execution, formulas: list[Term], model: Term) -> Iterator[str]:
+        """The arbitrary values on the failing path, and the last tests that could not have gone the other way."""
+        on_path = [each for each in execution.guesses if _value_in(model, execution, execution.as_term(each.guard))]
+        if values := dict.fromkeys(each.source for each in on_path if not z3.is_bool(each.term)):
+            yield f"The proof takes {' and '.join(values)} to be anything."
+        outcomes = ((each, model.eval(each.term, True)) for each in reversed(on_path) if z3.is_bool(each.term))
+        needed = (
+            f"{guess.source} is {str(outcome).lower()}"
+            for guess, outcome in outcomes
+            if self._model(self._solver(execution, [*formulas, guess.term != outcome])) is None
+        )
+        if tests := list(islice(needed, TESTS_SHOWN)):
+            yield f"It happens where {', and '.join(reversed(tests))}."
+
+    def _unreached(self, executions: dict[TheoremStep, Execution]) -> Iterator[str]:
+        def reaches(execution: Execution, situation: str) -> bool:
+            ways = (facts for name, facts in execution.reached if name == situation)
+            return any(self._model(self._solver(execution, facts)) is not None for facts in ways)
+
+        yield from (f"the end of {step}" for step, run in executions.items() if not reaches(run, ITS_END))
+        yield from (each for each in self.theorem.situations if not any(reaches(r, each) for r in executions.values()))
+
+    def _solver(self, execution: Execution, formulas: Sequence[Term]) -> Term:
+        solver = z3.SimpleSolver(ctx=execution.context)
+        solver.add(*formulas)
+        return solver
+
+    def _model(self, solver: Term) -> Term | None:
         left_ms = (self.deadline - time.time()) * 1_000
         if left_ms <= 0:
             raise _NoAnswer(OUT_OF_TIME)
-        solver = z3.SimpleSolver(ctx=universe.context)
-        solver.set(timeout=max(1, int(min(left_ms, SOLVER_TIMEOUT_MS))), ctrl_c=False)
-        solver.add(*facts)
+        solver.set(rlimit=SOLVER_EFFORT, timeout=int(min(left_ms + 1, 2**31)), ctrl_c=False)
         answer = solver.check()
         if answer == z3.unknown:
             raise _NoAnswer(OUT_OF_TIME if time.time() >= self.deadline else f"it gave up ({solver.reason_unknown()})")
         return solver.model() if answer == z3.sat else None
+
+
+def _value_in(model: Term, execution: Execution, term: Term) -> Any:
+    if isinstance(term, str):
+        return list(model.get_universe(execution.sort(term)) or ())
+    value = model.eval(term, True)
+    return z3.is_true(value) if z3.is_bool(value) else value.as_long()

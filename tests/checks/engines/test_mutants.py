@@ -4,8 +4,8 @@ from math import inf
 
 import pytest
 
-from stallproof.checks.engines.proofs.engine import THEOREMS
-from stallproof.checks.engines.proofs.theorem import Status, prove
+from stallproof.checks.engines.proofs.engine import theorems_by_property
+from stallproof.checks.engines.proofs.theorem import ProofStatus, prove
 from stallproof.checks.engines.run import plan, run_task
 from stallproof.checks.engines.task import VerifyOptions
 from stallproof.spec.properties import PROPERTIES
@@ -36,11 +36,13 @@ def test_the_engine_catches_the_bug(mutant, engine):
     assert caught.lock_graph.cycles if engine is Engine.LOCK_GRAPH else caught.counterexample.violation(mutant.breaks)
 
 
-@pytest.mark.parametrize("mutant", [m for m in MUTANTS if m.breaks in THEOREMS], ids=lambda mutant: mutant.name)
+@pytest.mark.parametrize(
+    "mutant", [m for m in MUTANTS if m.breaks in theorems_by_property(m.behaviour)], ids=lambda mutant: mutant.name
+)
 def test_the_proof_itself_fails_on_a_bug_in_the_code_that_it_runs(mutant):
     with mutant.applied():
-        statuses = {prove(theorem(mutant.behaviour), inf).status for theorem in THEOREMS[mutant.breaks]}
-    assert (Status.REFUTED in statuses) == mutant.in_proved_code
+        statuses = {prove(theorem, inf).status for theorem in theorems_by_property(mutant.behaviour)[mutant.breaks]}
+    assert (ProofStatus.REFUTED in statuses) == mutant.in_proved_code
 
 
 def test_every_property_has_a_mutant():

@@ -30,15 +30,19 @@ def finish(view: View, settings: Settings) -> NoReturn:
 
 def emit(view: View, settings: Settings) -> None:
     output = Path(settings.output) if settings.output else None
-    saved = None
+    saved, obligations = None, []
     if settings.save:
-        from stallproof.reports.saved import save_counterexamples
+        from stallproof.reports.saved import save_counterexamples, save_obligations
 
         saved = save_counterexamples(view, Path(settings.save), destinations().is_taken)
+        obligations = save_obligations(view, Path(settings.save), destinations().is_taken)
     if settings.report_format in (None, "text"):
         from stallproof.reports.formats.text.terminal import report_lines
 
-        deliver_lines(report_lines(view, text_width(), list(_saving_advice(view, saved)), settings.verbose), output)
+        advice = list(_saving_advice(view, saved))
+        if obligations:
+            advice.append(f"Saved {len(obligations)} proof obligations in {obligations[0].parent}, for any SMT solver.")
+        deliver_lines(report_lines(view, text_width(), advice, settings.verbose), output)
     else:
         module = importlib.import_module(f"stallproof.reports.formats.{settings.report_format}")
         deliver(module.render(view), output)
