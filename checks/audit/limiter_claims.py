@@ -33,10 +33,7 @@ LIMITER_CLAIMS: Mapping[str, Callable[[], Evidence]] = {
     ),
     # If the top fits, something is granted; and the first grant can be none but the top.
     "greedy-keeps-priority": lambda: by_proof(
-        [allocation.keeps_priority(GREEDY), allocation.no_stalled_instance(GREEDY)],
-        _UNEQUAL,
-        NO_STALLED_INSTANCE,
-        GREEDY,
+        [allocation.keeps_priority(GREEDY)], _UNEQUAL, NO_STALLED_INSTANCE, GREEDY
     ),
     "greedy-prevents-all-deadlock": lambda: by_search(_HOLD_AND_WAIT, DEADLOCK_FREEDOM, GREEDY, claims_violation=False),
     "greedy-never-starves": lambda: by_search(benches.starvation(), NO_STARVATION, GREEDY, claims_violation=False),

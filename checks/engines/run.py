@@ -72,12 +72,27 @@ def combined(results: Iterable[Result]) -> list[Result]:
     for each in results:
         groups.setdefault((each.property, each.behaviour, each.engine, each.subject), []).append(each)
     order = list(PROPERTIES)
-    return sorted(map(_joined, groups.values()), key=lambda result: (order.index(result.property), result.behaviour))
+    joined = _without_contradicted_proofs(list(map(_joined, groups.values())))
+    return sorted(joined, key=lambda result: (order.index(result.property), result.behaviour))
+
+
+def _without_contradicted_proofs(results: list[Result]) -> list[Result]:
+    """A proof has hypotheses about the code around it, and the other engines are what checks them."""
+    broken = {
+        (each.property, each.behaviour): each.engine
+        for each in results
+        if each.verdict is Verdict.VIOLATED and each.subject is Subject.IMPLEMENTATION
+    }
+    for index, each in enumerate(results):
+        if each.verdict is Verdict.PROVED and (engine := broken.get((each.property, each.behaviour))):
+            detail = f"Each step is proved, but a hypothesis must be false, since {engine} found a violation."
+            results[index] = replace(each, verdict=Verdict.UNKNOWN, detail=detail)
+    return results
 
 
 def conclusion(results: Sequence[Result], side_by_side: bool, named: Collection[str]) -> tuple[int, str]:
     """The exit code, and a sentence. Side by side, released Triton must show its known faults and no others."""
-    counted = [each for each in results if not PROPERTIES[each.property].trade_off or each.property in named]
+    counted = [each for each in results if not each.trade_off or each.property in named]
     known = [each for each in counted if side_by_side and not each.behaviour and PROPERTIES[each.property].cured_by]
 
     def having(verdict: Verdict, among: Iterable[Result]) -> list[str]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from math import inf
 
 from stallproof.checks.harness.stepped import Setup
+from stallproof.impl.allocators import allocator_for
 from stallproof.spec.properties import PROPERTIES, Situation
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
-from stallproof.spec.triton.allocator import Allocator
+from stallproof.spec.triton.allocator import Allocator, traits_of
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import System
 
@@ -28,6 +29,10 @@ class VerifyOptions:
     @property
     def out_of_time(self) -> bool:
         return time.time() >= self.deadline
+
+    @property
+    def allocator_in_force(self) -> Allocator:
+        return self.allocator or allocator_for(self.behaviour)
 
     def among(self, properties: Iterable[str]) -> tuple[str, ...]:
         return tuple(each for each in properties if each in self.properties)
@@ -58,6 +63,7 @@ class Task:
             verdict,
             self.bound,
             detail=detail,
+            trade_off=property_id in traits_of(self.options.allocator_in_force).trade_offs,
             searches=self.searches or (self.bound,),
         )
 

@@ -17,7 +17,10 @@ __all__ = [
 ]
 
 # Reports show the known faults first, and the trade-offs last.
-_FOUND = sorted(defined_in(__name__, "PROPERTY", Property), key=lambda each: (each.trade_off, not each.cured_by))
+_FOUND = sorted(
+    defined_in(__name__, "PROPERTY", Property),
+    key=lambda each: (Trait.ENDLESS_TRAFFIC in each.needs, not each.cured_by),
+)
 PROPERTIES = {each.id: each for each in _FOUND}
 ENTRIES = tuple(each.entry for each in _FOUND)
 

@@ -46,7 +46,6 @@ class Property:
     on: Mapping[type[Happening], Callable[[Any], str | None]] = field(default_factory=dict)  # the same, on each step
     wait: EndlessWait | None = None
     cured_by: Patch | None = None  # set for the known faults of released Triton
-    trade_off: bool = False  # a patch is known to break it, so it counts only when it is asked for by name
     of_allocators: bool = False  # `verify --allocator` checks it
 
     @property

@@ -19,11 +19,11 @@ PROPERTY = Property(
         cause="Greedy allocation lets small needs pass a large one. With a total of 2, two instances that need 1 can "
         "keep out one that needs 2.",
         symptom="One model gets no turn for as long as the others stay busy.",
-        cure="None: it is the price of `greedy-allocation`. Give the models of one resource equal needs to avoid it.",
+        cure="It is the price of `greedy-allocation`. Give the models of one resource equal needs, or use "
+        "`fair-allocation`, which holds others back for an instance that has been passed too often.",
     ),
     speaks_of=(Situation.CONTENTION,),
     needs=Trait.LIMITER | Trait.ENDLESS_TRAFFIC,
     wait=_STAGED,
-    trade_off=True,
     of_allocators=True,
 )

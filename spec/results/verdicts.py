@@ -67,6 +67,7 @@ class Result:
     assumptions: tuple[str, ...] = ()
     reached: tuple[str, ...] = ()  # the situations that the property speaks of, and that the run met
     lock_graph: LockGraph | None = None
+    trade_off: bool = False  # the allocator breaks this by design, so it counts only when it is asked for by name
     obligations: tuple[SavedObligation, ...] = ()
     searches: tuple[str, ...] = ()  # those that `bound` joins
     states: int | None = None  # that the explorer visited

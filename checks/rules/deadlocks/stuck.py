@@ -23,6 +23,7 @@ from enum import Enum, auto
 
 import z3
 
+from stallproof.checks.harness.solver import new_solver_context
 from stallproof.checks.rules.deadlocks.slices import rejects_calls
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import Instance, Pool, System
@@ -74,7 +75,7 @@ class StuckQuery:
         self.behaviour = behaviour
         self.blockage = blockage
         self.totals = system.totals()
-        self.context = z3.Context()  # its own, so that no earlier work changes which state is found
+        self.context = new_solver_context()
         self.solver = z3.SimpleSolver(ctx=self.context)
         self.solver.set(rlimit=SOLVER_STEPS, ctrl_c=False)
         self.sizes = {(name, each): n for name in names for each, n in Counter(system.models[name].instances).items()}

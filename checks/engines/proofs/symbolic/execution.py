@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import z3
 
 from stallproof.checks.engines.proofs.symbolic.logic import Term, all_of, choose, implies
+from stallproof.checks.harness.solver import new_solver_context
 
 Lookup = Callable[..., Term]  # a table as it was at some moment
 
@@ -80,7 +81,7 @@ class Rehearsal:
 
 class Execution:
     def __init__(self) -> None:
-        self.context = z3.Context()  # its own, so that no earlier work changes what the solver finds
+        self.context = new_solver_context()
         self.guard: Term = True
         self.tables: list[StateTable] = []
         self.facts: list[Term] = []

@@ -35,7 +35,9 @@ class Footprint:
         self.writes = {each: node for each in definitions for node in each.nodes if self._is_write(node, each)}
         self.named = {each: list(self._named_in(each)) for each in definitions}
         self.unseen_calls: list[tuple[str, list[Definition]]] = []  # made by the steps, and not entered
-        self.changing = self._with_callers(set(self.writes))
+        self.changing = self._with_callers(
+            {*self.writes, *filter(self._calls_indirectly, definitions)}, set(definitions)
+        )
 
     def is_modelled(self, node: ast.Attribute, within: Definition) -> bool:
         """Whether the attribute can be a field that the theorem models."""
@@ -56,7 +58,8 @@ class Footprint:
             elif issubclass(kind, tuple(self.world.fields)):
                 yield f"the subclass {kind.__name__}"
         unused = self._unused(ran)
-        inner = {each for each in ran if each in self.changing and each not in steps}
+        inside = set(ran) - set(steps)
+        inner = self._with_callers(inside & self.writes.keys(), inside)  # each changes the state, and is part of a step
         yield from (
             f"{call}, whose object it cannot identify" for call, meanings in self.unseen_calls if inner & {*meanings}
         )
@@ -86,11 +89,13 @@ class Footprint:
                 if not picks or meaning.owner or getattr(definition.parents[node], "func", None) is node:
                     yield node, meaning
 
-    def _with_callers(self, found: set[Definition]) -> set[Definition]:
-        for each in self.named:
-            if any(isinstance(node, ast.Call) and self.source.is_indirect(node, each) for node in each.nodes):
-                found.add(each)
-        while more := {each for each, named in self.named.items() if any(to in found for _, to in named)} - found:
+    def _calls_indirectly(self, definition: Definition) -> bool:
+        return any(
+            isinstance(node, ast.Call) and self.source.is_indirect(node, definition) for node in definition.nodes
+        )
+
+    def _with_callers(self, found: set[Definition], among: set[Definition]) -> set[Definition]:
+        while more := {each for each in among - found if any(to in found for _, to in self.named[each])}:
             found |= more
         return found
 
@@ -100,6 +105,8 @@ class Footprint:
         if not isinstance(node, ast.Attribute) or not self.is_modelled(node, within):
             return False
         if isinstance(node.ctx, ast.Load):
+            if node.attr in self.world.configured and getattr(within.parents[node], "func", None) is node:
+                return True
             return node.attr in self.world.containers and not self._only_looked_at(node, node.attr, within)
         if within.name == "__init__" and ast.unparse(node.value) == "self":
             first_value = getattr(within.parents[node], "value", node)

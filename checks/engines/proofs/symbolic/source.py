@@ -5,6 +5,7 @@ import importlib
 import inspect
 import linecache
 import pkgutil
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
@@ -159,7 +160,9 @@ class ImplSource:
 
     def _classes_in(self, annotation: str) -> set[type] | None:
         """A protocol, or anything else that names neither a class of `impl/` nor a record, could be any object."""
-        words = "".join(letter if letter.isalnum() else " " for letter in annotation).split()
+        words = re.findall(r"\w+", annotation)
+        if re.fullmatch(r"(deque|dict|list|set|tuple)\[.*\]", annotation):
+            return {list}
         return {kind for word in words if (kind := self.classes.get(word) or self._records.get(word))} or None
 
 

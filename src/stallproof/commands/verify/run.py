@@ -45,7 +45,8 @@ def run_verify(
     policy = None if allocator is None else UserAllocator(allocator)
     if policy:
         # It stands in the place of greedy allocation. The other patches are on, so that it answers only for itself.
-        behaviours = [Behaviour(parse_patches(["all"] if patches is None else patches) - {Patch.GREEDY_ALLOCATION})]
+        chosen = parse_patches(["all"] if patches is None else patches)
+        behaviours = [Behaviour(chosen - {Patch.GREEDY_ALLOCATION, Patch.FAIR_ALLOCATION})]
     else:
         behaviours = [RELEASED, ALL_PATCHES] if patches is None else [Behaviour(parse_patches(patches))]
     wanted = tuple(properties) or (OF_ALLOCATORS if policy else tuple(PROPERTIES))

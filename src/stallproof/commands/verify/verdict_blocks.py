@@ -64,10 +64,6 @@ def _engines(results: Sequence[Result], verdict: Verdict) -> str:
     return ", ".join(engine for engine in Engine if any((r.engine, r.verdict) == (engine, verdict) for r in results))
 
 
-def is_trade_off(result: Result) -> bool:
-    return PROPERTIES[result.property].trade_off
-
-
 def _clearest(result: Result) -> tuple[bool, bool, int]:
     run = result.counterexample
     return run is None, result.engine is not Engine.EXPLORER, run.steps if run else 0
@@ -78,7 +74,7 @@ def _verdict_cell(results: Sequence[Result]) -> Cell:
         return Cell("not checked", Tone.QUIET)
     strongest, *doubted = _verdicts_shown(results)
     text, tone = f"{strongest} ({_engines(results, strongest)})", VERDICT_TONES[strongest]
-    if strongest is Verdict.VIOLATED and is_trade_off(results[0]):
+    if strongest is Verdict.VIOLATED and results[0].trade_off:
         text, tone = "violated (trade-off)", Tone.WARN
     elif doubted:
         text, tone = f"{text}; unknown ({_engines(results, Verdict.UNKNOWN)})", Tone.WARN
@@ -88,7 +84,7 @@ def _verdict_cell(results: Sequence[Result]) -> Cell:
 def violation_section(violated: Sequence[Result]) -> Section:
     """The clearest counterexample of one cell of the table."""
     best = min(violated, key=_clearest)
-    kind, tone = ("known trade-off", Tone.WARN) if is_trade_off(best) else ("violated", Tone.BAD)
+    kind, tone = ("known trade-off", Tone.WARN) if best.trade_off else ("violated", Tone.BAD)
     title = f"{kind}[{best.property}] {under(best.behaviour)}, found by {best.engine}"
     return Section(title, list(_violation_blocks(violated)), tone)
 

@@ -7,7 +7,6 @@ from stallproof.commands.verify.verdict_blocks import (
     behaviours,
     by_cell,
     evidence_sections,
-    is_trade_off,
     scope_sections,
     under,
     unknown_section,
@@ -81,6 +80,11 @@ class VerifyView(View):
                 behaviour = "patched" if result.behaviour else "released"
                 yield (result.property, behaviour, result.engine), result.counterexample
 
+    def proof_obligations(self) -> Iterator[tuple[tuple[str, ...], str]]:
+        for result in self.report.results:
+            for each in result.obligations:
+                yield (result.property, "patched" if result.behaviour else "released", each.step), each.smtlib
+
 
 def _checked(report: VerifyReport) -> str:
     return f"Triton's scheduler {', and '.join(map(under, behaviours(report.results)))}".strip()
@@ -114,7 +118,7 @@ def _is_expected(report: VerifyReport, result: Result) -> bool:
     """Whether a violation is one that this run was meant to find."""
     side_by_side = len(behaviours(report.results)) > 1
     known = side_by_side and not result.behaviour and bool(PROPERTIES[result.property].cured_by)
-    return known or (is_trade_off(result) and result.property not in report.named)
+    return known or (result.trade_off and result.property not in report.named)
 
 
 def _next_steps(report: VerifyReport, limits: DetailLimits) -> Iterator[str]:
