@@ -35,6 +35,8 @@ class Thread:
 class StepListener:
     """An ensemble, as the requests of its steps know it."""
 
+    name: str
+
     def step_answered(self, request: "Inference", step: int, outcome: Outcome, sender: Thread | None) -> Effect | None:
         raise NotImplementedError
 

@@ -26,6 +26,10 @@ class SeenRequest(Protocol):
     priority: int
     timeout_us: int
     shape: int
+    sequence: int
+    start: bool
+    end: bool
+    step_run_ns: tuple[tuple[str, int], ...]
 
 
 Requests = tuple[SeenRequest, ...]

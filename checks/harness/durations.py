@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stallproof.spec.triton.config import System
+from stallproof.spec.triton.config import LONGEST_BLOCK_US, System
 
 
 def durations_us(system: System) -> Iterator[int]:
@@ -13,3 +13,5 @@ def durations_us(system: System) -> Iterator[int]:
             yield from (policy.timeout_us for _, policy in ((0, batching.default_policy), *batching.level_policies))
         if config.sequences:
             yield config.sequences.idle_us
+        if config.ensemble and config.ensemble.max_inflight:
+            yield LONGEST_BLOCK_US

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from stallproof.checks.harness.history import History
 from stallproof.checks.harness.snapshots import gate_is_open, holders
+from stallproof.checks.harness.watches.all_watches import AllWatches
 from stallproof.impl.context import Inference, Thread
 from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.model import LoadedModel
@@ -52,6 +53,8 @@ class Witness(History):
                 self.judges.setdefault(kind, []).append((each, judge))
         self.faults, self.arrivals, self.enqueuing, self.refused, self.starts = [], [], [], [], []
         self.called = {}
+        watched = any(config.sequences or config.ensemble for config in scheduler.system.models.values())
+        self.watches = AllWatches(scheduler, self.judge) if watched else None
         for model in scheduler.models.values():
             self._saw_loading(model, model.config.instances, first=True)
 
@@ -72,7 +75,7 @@ class Witness(History):
         event = self.scheduler.send(request)
         arrived = next((each for model, each in self.arrivals if model == request.model), None)
         self.judge(seen.Sending(request, self.scheduler.models[request.model].config, self.context.now, arrived))
-        self._end_enqueuing()
+        self._end_step(None)
         return event
 
     def reload(self, reload: Reload) -> Event:
@@ -82,14 +85,21 @@ class Witness(History):
 
     def step(self, thread: Thread, action: Action | None) -> Event:
         model = self.scheduler.models[thread.model_name]
+        if self.watches:
+            self.watches.before_step(thread, action)
         if isinstance(thread, Worker):
             event = self._of_instance(model, thread, action)
         elif isinstance(thread, SchedulerThread) and model.config.batching:
             event = self._of_batcher(model, thread, action)
         else:
             event = thread.step()
-        self._end_enqueuing()
+        self._end_step(thread)
         return event
+
+    def _end_step(self, thread: Thread | None) -> None:
+        self._end_enqueuing()
+        if self.watches:
+            self.watches.after_step(thread)
 
     def _of_batcher(self, model: LoadedModel, batcher: SchedulerThread, action: Action | None) -> Event:
         ends_wait_at_gate = action is Action.TIME_OUT and batcher.waiting is Waiting.AT_GATE
@@ -190,6 +200,8 @@ class Witness(History):
         self._end_enqueuing()
         super().arrived(model, request)
         self.arrivals.append((model, request))
+        if self.watches:
+            self.watches.arrived(model, request)
         loaded = self.scheduler.models[model]
         if loaded.config.batching:
             self.enqueuing.append(
@@ -208,6 +220,12 @@ class Witness(History):
         self.starts.append((tuple(requests), tuple([request for request in requests if request not in waiting])))
         self.judge(starting(thread, requests))
         super().started(thread, requests)
+        if self.watches:
+            self.watches.started(thread, requests)
+
+    def finished(self, thread: Thread) -> None:
+        if self.watches:
+            self.watches.finished(thread)
 
     def answered(self, request: Inference, outcome: Outcome) -> None:
         if outcome is Outcome.QUEUE_FULL:
@@ -215,6 +233,8 @@ class Witness(History):
         if where := self.strike(request):
             model = self.scheduler.models[where if isinstance(where, str) else where.model_name]
             self.judge(seen.Answering(request, outcome, model.config, self.context.now, not isinstance(where, str)))
+            if self.watches:
+                self.watches.answered(model.name, request, outcome)
 
     def staged(self, instance: str, model: str) -> None:
         self._saw_staging(self.scheduler.models[model], instance)

@@ -10,6 +10,7 @@ from math import inf
 from typing import TYPE_CHECKING, Annotated
 
 from stallproof.impl.context import MS, Inference, Thread
+from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.payload import Payload
 from stallproof.spec.events import Effect
 from stallproof.spec.inputs.scenario import Action
@@ -35,6 +36,7 @@ class SchedulerThread(Thread):
     next: Action  # `TIME_OUT` means that it is asleep
     waiting: Waiting | None
     sleep_ends: Annotated[float, Deadline("a sleep has ended, or it has not")] = inf
+    bound_to: ModelInstance | None = None  # where it forms the batches of one instance alone
     wake_kept = False  # a wake-up came just before a sleep, and will cancel it
 
     def offer(self) -> Action | None:

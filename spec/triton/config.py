@@ -99,6 +99,9 @@ class EnsembleStep:
     after: tuple[int, ...] = ()  # the steps whose outputs it reads, each once
 
 
+LONGEST_BLOCK_US = 300_000_000  # at `max_inflight`, after which a step is offered anyway
+
+
 @dataclass(frozen=True)
 class Ensemble:
     steps: tuple[EnsembleStep, ...]  # in the config's order, which is that of offering

@@ -14,13 +14,16 @@ from hypothesis.stateful import run_state_machine_as_test
 
 from stallproof.checks.engines.interrupts import interrupts_deferred
 from stallproof.checks.engines.sampling.machines import (
-    MACHINES,
+    BatcherMachine,
+    BoundPayloadMachine,
     Campaign,
     CampaignOver,
+    LimiterMachine,
     PropertyBroken,
     SchedulerMachine,
     broken_now,
 )
+from stallproof.checks.engines.sampling.sequences_and_ensembles import EnsembleMachine, SequenceMachine
 from stallproof.checks.engines.task import OUT_OF_TIME, Task, VerifyOptions, reached
 from stallproof.checks.harness.counterexample import counterexample
 from stallproof.checks.harness.crashes import crash_of
@@ -31,6 +34,7 @@ from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 
 DEFAULT_INSTANCES = 4
 RULES_A_RUN = 12
+MACHINES = (BatcherMachine, BoundPayloadMachine, LimiterMachine, SequenceMachine, EnsembleMachine)
 
 
 def tasks(options: VerifyOptions) -> Iterator[Task]:

@@ -259,6 +259,3 @@ class LimiterMachine(SchedulerMachine):
     def end(self, thread: str) -> None:
         self.move(thread)
         self.run_threads(lambda name, action: action not in (Action.CALL, Action.FINISH))
-
-
-MACHINES: tuple[type[SchedulerMachine], ...] = (BatcherMachine, BoundPayloadMachine, LimiterMachine)

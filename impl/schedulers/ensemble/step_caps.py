@@ -4,15 +4,14 @@ from math import inf
 from typing import Annotated, NamedTuple
 
 from stallproof.impl import locks
-from stallproof.impl.context import MS, Context
+from stallproof.impl.context import US, Context
 from stallproof.impl.schedulers.ensemble.carriers import Carrier, Carriers
 from stallproof.impl.schedulers.interface import SchedulerThread, Waiting
 from stallproof.spec.events import Event, LeftCap
 from stallproof.spec.inputs.scenario import Action
 from stallproof.spec.situations import Situation
 from stallproof.spec.state_marks import Deadline
-
-LONGEST_BLOCK = 300_000 * MS  # after which the step is offered anyway
+from stallproof.spec.triton.config import LONGEST_BLOCK_US
 
 
 class BlockedOffer(NamedTuple):
@@ -49,7 +48,7 @@ class StepCaps(SchedulerThread):
 
     def block(self, carrier: Carrier, step: int) -> None:
         self.context.observer.met(Situation.STEP_CAP)
-        self.blocked.append(BlockedOffer(carrier, step, self.context.now + LONGEST_BLOCK))
+        self.blocked.append(BlockedOffer(carrier, step, self.context.now + LONGEST_BLOCK_US * US))
         self.wake()
 
     def wake(self) -> None:

@@ -36,7 +36,7 @@ class DirectBatcher(SchedulerThread, Strategy):
         self.name = name
         self.model_name = instance.thread.model_name
         self.model = model
-        self.instance = instance
+        self.bound_to = instance
         self.instance_name = instance.name
         self.release_slot = release_slot
         self.thread = self
@@ -111,7 +111,7 @@ class DirectBatcher(SchedulerThread, Strategy):
 
     def _batch_of(self, ready: dict[Slot, Inference]) -> Payload:
         """A request whose shapes differ from the first one's stays for a later batch."""
-        payload = Payload(self.context, bound_to=self.instance)
+        payload = Payload(self.context, bound_to=self.bound_to)
         shape = next(iter(ready.values())).shape
         for slot in self.slots[: max(ready).number + 1]:
             request = ready.get(slot)

@@ -1,0 +1,116 @@
+"""Hypothesis state machines over sequence models, and over ensembles of all kinds of model."""
+
+from dataclasses import replace
+
+from hypothesis import strategies as st
+from hypothesis.stateful import rule
+
+from stallproof.checks.engines.sampling.machines import SchedulerMachine, picks
+from stallproof.checks.harness.stepped import TICK_US, Send, Tick
+from stallproof.spec.inputs.scenario import Action
+from stallproof.spec.triton.config import (
+    LONGEST_BLOCK_US,
+    Batching,
+    Direct,
+    Ensemble,
+    EnsembleStep,
+    Instance,
+    ModelConfig,
+    Oldest,
+    QueuePolicy,
+    Resource,
+    SequenceBatching,
+    ServerConfig,
+    System,
+)
+
+_DELAYS_US = st.sampled_from((2_000, 0, TICK_US + 50_000))
+_STRATEGIES = st.builds(Direct, st.sampled_from((0, 0.5, 1)), _DELAYS_US) | st.builds(
+    Oldest, st.integers(0, 3), st.sampled_from(((), (1,))), _DELAYS_US
+)
+_SEQUENCES = st.builds(SequenceBatching, _STRATEGIES, st.sampled_from((400_000, 2 * TICK_US, 5 * TICK_US)))
+_TIMEOUTS_US = st.sampled_from((0, 0, 1_000, TICK_US + 99_000))
+
+
+@st.composite
+def _sequence_models(draw: st.DrawFn, most_instances: int) -> ModelConfig:
+    instance = Instance(draw(st.sampled_from(((), (Resource("R", 1),)))))
+    instances = (instance,) * draw(st.integers(1, min(2, most_instances)))
+    size = draw(st.sampled_from((1, 2, 3)))
+    return ModelConfig(size, instances, variable_shape=draw(st.booleans()), sequences=draw(_SEQUENCES))
+
+
+@st.composite
+def _sequence_systems(draw: st.DrawFn, most_instances: int) -> System:
+    """The model `front` passes each request's sequence on in a call."""
+    models = {"m": draw(_sequence_models(most_instances)), "front": ModelConfig()}
+    return System(models, {"front": ("m",)}, ServerConfig(draw(st.booleans())))
+
+
+@st.composite
+def _ensembles(draw: st.DrawFn, models: tuple[str, ...]) -> ModelConfig:
+    names = draw(st.lists(st.sampled_from(models), min_size=2, max_size=4))
+    after = [draw(st.sets(st.integers(0, number - 1), max_size=2)) if number else () for number in range(len(names))]
+    steps = tuple(EnsembleStep(name, tuple(sorted(earlier))) for name, earlier in zip(names, after, strict=True))
+    return ModelConfig(instances=(), ensemble=Ensemble(steps, draw(st.sampled_from((0, 0, 1, 2)))))
+
+
+@st.composite
+def _ensemble_systems(draw: st.DrawFn, most_instances: int) -> System:
+    policy = QueuePolicy(draw(st.integers(0, 2)), draw(_TIMEOUTS_US))
+    batched = ModelConfig(2, batching=Batching(delay_us=draw(_DELAYS_US), default_policy=policy))
+    models = {
+        "plain": ModelConfig(instances=(Instance(),) * min(2, most_instances)),
+        "batched": replace(batched, preserve_ordering=draw(st.booleans())),
+        "stateful": draw(_sequence_models(1)),
+    }
+    models["inner"] = draw(_ensembles(tuple(models)))
+    models["m"] = draw(_ensembles(tuple(models)))
+    return System(models)
+
+
+class _SequenceTraffic(SchedulerMachine):
+    """Every request is to the model `m`, or passes through it."""
+
+    @rule(ids=st.lists(st.integers(1, 5), min_size=1, max_size=5), timeout_us=_TIMEOUTS_US, slow=st.booleans())
+    def sequences_start(self, ids: list[int], timeout_us: int, slow: bool) -> None:
+        for sequence in ids:
+            self.move(Send("m", timeout_us=timeout_us, sequence=sequence, start=True, end=sequence == 5))
+            if not slow:
+                self.run_threads(lambda name, action: action is not Action.FINISH)
+
+    @rule(ids=st.lists(st.integers(1, 4), min_size=1, max_size=4), end=st.booleans(), shape=st.integers(0, 1))
+    def sequences_go_on(self, ids: list[int], end: bool, shape: int) -> None:
+        for sequence in ids:
+            self.move(Send("m", shape=shape * sequence % 2, sequence=sequence, end=end))
+
+    @rule(us=st.sampled_from((TICK_US, 2_000, 50_000, 400_000)), executions_last=st.booleans())
+    def clients_pause(self, us: int, executions_last: bool) -> None:
+        self.move(Tick(us))
+        self.run_threads(lambda name, action: not (executions_last and action is Action.FINISH))
+
+
+class SequenceMachine(_SequenceTraffic):
+    systems = staticmethod(_sequence_systems)
+    about = "sequence models"
+    runs = 60
+
+    @rule(pick=picks, start=st.booleans(), end=st.booleans())
+    def sequence_comes_through_a_call(self, pick: int, start: bool, end: bool) -> None:
+        self.move(Send("front", sequence=pick % 4, start=start, end=end))
+
+
+class EnsembleMachine(_SequenceTraffic):
+    systems = staticmethod(_ensemble_systems)
+    about = "ensembles"
+    runs = 40
+
+    @rule()
+    def burst_past_the_shared_threads(self) -> None:
+        """Only `max_inflight_requests` can block them, and then only its 300 s may free them."""
+        if any(model.config.ensemble and model.scheduler.threads for model in self.models) and self.driver.sent < 12:
+            for number in range(14):
+                self.move(Send("m", sequence=10 + number, start=True, end=True))
+                self.run_threads(lambda name, action: not (action is Action.FINISH and not name.startswith("plain/")))
+            self.run_threads(lambda name, action: True)
+            self.move(Tick(LONGEST_BLOCK_US))
