@@ -54,6 +54,11 @@ def _words(unknowns: Sequence[Unknown]) -> tuple[str, str]:
             )
         case Gap.UNREADABLE:
             return f"The config of {name} could not be read{why}", "Make it readable, or leave it out with --exclude."
+        case Gap.TEMPLATE:
+            return (
+                f"The config of {name} is a template that cannot be read as it stands{why}",
+                "Render it and check the result, then leave the template out with --exclude.",
+            )
         case Gap.SEARCH:
             return (
                 f"The search neither confirmed a fault in {name} nor ruled one out{why}",

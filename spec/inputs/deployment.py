@@ -22,6 +22,7 @@ class Gap(StrEnum):
     UNRESOLVED_CALL = "unresolved-call"
     UNCLEAR_CALL = "unclear-call"
     UNREADABLE = "unreadable"
+    TEMPLATE = "template"
     SEARCH = "search"
 
 

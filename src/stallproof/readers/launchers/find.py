@@ -48,6 +48,7 @@ class _LauncherReader:
     values_files: dict[Path, str] = field(default_factory=dict)
     charts: list[Chart] = field(default_factory=list)
     used: set[Path] = field(default_factory=set)  # files that another launcher runs or builds on
+    in_containers: set[Path] = field(default_factory=set)  # scripts that a container runs
     unreadable: list[Launch] = field(default_factory=list)
 
     @contextmanager
@@ -111,12 +112,12 @@ class _LauncherReader:
         found = [launch for _, launches in started for launch in launches]
         waiting = [container for container, launches in started if launches and not launches[0].flags_from]
         for path, commands in self.commands.items():
-            if path not in self.used:
-                found += (self.by_hand(command, path, waiting) for command in commands if _runs_server(command))
+            own = (each for each in commands if absolute(Path(each.place.file)) not in self.in_containers)
+            found += (self.by_hand(each, path, waiting) for each in own if _runs_server(each) and path not in self.used)
         return list(dict.fromkeys([*found, *self.unreadable]))
 
     def started(self, container: Container) -> tuple[Container, list[Launch]]:
-        return container, list(launches_of(container, self.used))
+        return container, list(launches_of(container, self.in_containers))
 
     def of_compose(self) -> Iterator[tuple[Container, list[Launch]]]:
         for (path, name), service in self.services.items():
@@ -155,27 +156,28 @@ class _LauncherReader:
     def of_charts(self) -> Iterator[tuple[Container, list[Launch]]]:
         loose = dict(self.values_files)
         charts = [chart for chart in self.charts if self.is_of_triton(chart)]
+        defaults: set[tuple[object, ...]] = set()
         for chart in charts:
             loose.pop(chart.folder / "values.yaml", None)
             with self.reading(chart.folder / CHART_FILE):
-                yield from self.of_chart(chart, {}, None)
+                for container, launches in self.of_chart(chart, {}, None):
+                    defaults |= {(chart.folder, each.release, each.flags, each.gpus) for each in launches}
+                    yield container, launches
         for path, text in loose.items():
-            if "values" not in str(path.relative_to(self.checkouts[path])).lower() and "tritonserver" not in text:
+            is_values = "values" in path.relative_to(self.checkouts[path]).as_posix().lower()
+            below = path.parent / "values.yaml" if is_values else path
+            if "tritonserver" not in text + _text_or_nothing(below) and not (is_values and charts):
                 continue
             with self.reading(path):
-                values = (
-                    mapping(next(iter(documents_of(text, shown(path))), None)) if charts or "triton" in text else {}
-                )
-                fitting = ((chart.folder / CHART_FILE, chart) for chart in charts if values and chart.takes(values))
-                if len(takers := nearest(fitting, path)) == 1:
-                    yield from self.of_chart(takers[0], values, path)
-                elif values:
-                    beside = path.parent / "values.yaml"
-                    yield from self.of_values(
-                        merged(values_in(beside), values) if path.name.startswith("values") else values
-                    )
-                elif path.name.startswith("values") and "triton" in _text_or_nothing(path.parent / "values.yaml"):
-                    yield from self.of_values(merged(values_in(path.parent / "values.yaml"), values_in(path)))
+                values = values_in(path)
+                fitting = ((chart.folder / CHART_FILE, chart) for chart in charts if chart.takes(values, path))
+                if len(takers := nearest(fitting, path)) != 1:
+                    yield from self.of_values(merged(values_in(below), values))
+                    continue
+                for container, found in self.of_chart(takers[0], values, path):
+                    # A file that changes nothing of the server starts no other.
+                    new = [one for one in found if (takers[0].folder, one.release, one.flags, one.gpus) not in defaults]
+                    yield container, new
 
     def is_of_triton(self, chart: Chart) -> bool:
         with self.reading(chart.folder / "values.yaml"):
@@ -188,18 +190,18 @@ class _LauncherReader:
     ) -> Iterator[tuple[Container, list[Launch]]]:
         """A server that a values file configures is shown at that file."""
         values = merged(chart.values, given)
-        try:
-            started = self.of_cluster(list(chart.manifests(values)), [], chart.folder / CHART_FILE)
-            has_subchart = any(each.folder.parent.parent == chart.folder for each in self.charts)
-            started = started if has_subchart or any(found for _, found in started) else self.of_values(values)
-        except InputError as error:
-            note = f"its chart could not be rendered ({error}), so only its values were read"
-            started = [
-                (container, [replace(each, flags=(*each.flags, unknown("flags")), notes=(note,)) for each in found])
-                for container, found in self.of_values(values)
-            ]
-            if not started:
-                raise
+        failures: list[InputError] = []
+        started = self.of_cluster(list(chart.manifests(values, failures)), [], chart.folder / CHART_FILE)
+        has_subchart = any(each.folder.parent.parent == chart.folder for each in self.charts)
+        if not any(found for _, found in started) and not has_subchart:
+            started = self.of_values(values)
+            if failures and not started:
+                raise failures[0]
+            if failures:
+                note = f"its chart could not be rendered ({failures[0]}), so only its values were read"
+                started = [
+                    (container, [_with_open_flags(each, note) for each in found]) for container, found in started
+                ]
         for container, found in started:
             yield container, [replace(each, place=Place(shown(given_in), 1)) if given_in else each for each in found]
 
@@ -228,6 +230,10 @@ class _LauncherReader:
             release=container.release,
             notes=(f"it is taken to run in the container of {container.place}",),
         )
+
+
+def _with_open_flags(launch: Launch, note: str) -> Launch:
+    return replace(launch, flags=(*launch.flags, unknown("flags")), notes=(*launch.notes, note))
 
 
 def _runs_server(command: Command) -> bool:

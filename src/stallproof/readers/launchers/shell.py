@@ -20,7 +20,15 @@ from tree_sitter import Language, Node, Parser
 
 from stallproof.readers.files import shown
 from stallproof.readers.launchers.filesystems import ContainerFiles, HostFiles, joined, text_of
-from stallproof.readers.launchers.words import LONGEST_VALUE, Expander, Word, place_of, unknown, unknowns_in
+from stallproof.readers.launchers.words import (
+    LONGEST_VALUE,
+    Expander,
+    Word,
+    place_of,
+    unknown,
+    unknowns_in,
+    without_unknowns,
+)
 from stallproof.spec.errors import InputError
 from stallproof.spec.results.servers import Place
 
@@ -88,8 +96,8 @@ class Shell:
         """What this command line can come to run. Raises InputError for a script that is too long to follow."""
         start = ShellState({name: (value,) for name, value in environment.items()}, folder, at)
 
-        def follow(picks: Picks) -> _Pass:
-            one = _Pass(self, picks)
+        def follow(picks: Picks, stops: bool = True) -> _Pass:
+            one = _Pass(self, picks, stops)
             with suppress(_Exit, _Return):
                 one.program(list(words), start.copy(), at)
             return one
@@ -108,7 +116,8 @@ class Shell:
         together = (group for size in range(len(effective), 1, -1) for group in combinations(effective, size))
         for group in islice(together, MOST_PASSES // 4):
             found |= dict.fromkeys(follow({choice: arm for picks in group for choice, arm in picks.items()}).commands)
-        return _best_known(list(found))
+        # A script may exit unless it is given arguments, in ways that are not followed here.
+        return _best_known(list(found) or follow({}, stops=False).commands)
 
 
 def _best_known(commands: list[Command]) -> list[Command]:
@@ -116,7 +125,8 @@ def _best_known(commands: list[Command]) -> list[Command]:
     fewest: dict[Place, int] = {}
     for command in commands:
         fewest[command.place] = min(fewest.get(command.place, LONGEST_VALUE), len(unknowns_in(*command.words)))
-    return [command for command in commands if len(unknowns_in(*command.words)) == fewest[command.place]]
+    best = (command for command in commands if len(unknowns_in(*command.words)) == fewest[command.place])
+    return list({(each.place, each.folder, *map(without_unknowns, each.words)): each for each in best}.values())
 
 
 def _text(node: Node | None) -> str:
@@ -143,8 +153,8 @@ def _is_followed(word: str) -> bool:
 
 
 class _Pass:
-    def __init__(self, shell: Shell, picks: Picks) -> None:
-        self.shell, self.picks = shell, picks
+    def __init__(self, shell: Shell, picks: Picks, stops: bool) -> None:
+        self.shell, self.picks, self.stops = shell, picks, stops
         self.commands: list[Command] = []
         self.choices: dict[tuple[Place, int], int] = {}  # those met, with how many arms each has
         self.called: set[str] = set()
@@ -336,7 +346,7 @@ class _Pass:
         match words:
             case ["true" | ":" | "false", *_]:
                 return words[0] != "false"
-            case ["exit", *_]:
+            case ["exit", *_] if self.stops:
                 raise _Exit
             case ["return", *_]:
                 raise _Return

@@ -47,6 +47,10 @@ def starts_unknown(text: str) -> bool:
     return bool(_UNKNOWN.match(text))
 
 
+def without_unknowns(text: str) -> str:
+    return _UNKNOWN.sub("", text)
+
+
 def readable(text: str) -> str:
     return _UNKNOWN.sub(r"${\1}", text)
 

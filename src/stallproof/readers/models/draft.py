@@ -11,9 +11,11 @@ from stallproof.readers.calls.subject import PythonModel
 from stallproof.readers.discovery import ModelFolder
 from stallproof.readers.files import absolute, read_bytes, shown
 from stallproof.readers.models.backends import COMPLETE_FROM_WEIGHTS, backend_of
+from stallproof.readers.models.placeholder_styles import Unrendered, has_tags, with_dollar_placeholders
 from stallproof.readers.models.templates import fill, names_in
 from stallproof.readers.pbtxt.parse import ParsedConfig, parse_config
 from stallproof.readers.pbtxt.schema import Message
+from stallproof.readers.pbtxt.tokens import Misspelt, Refused
 from stallproof.readers.server_args import ServerArgs
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.calls import ModelCode
@@ -172,7 +174,7 @@ class ModelDraft:
 
 
 def read_draft(folder: ModelFolder, file: str, reading: ReadContext, refusals: list[Refusal]) -> ModelDraft:
-    """Raises Refused for a config that cannot be parsed, and InputError for one that cannot be read."""
+    """Raises Refused for a config that cannot be parsed, Unrendered for such a template, or InputError."""
     data = folder.text.encode() if folder.text else read_bytes(folder.config) if folder.config else b""
     # Triton reads the bytes as they are, so it refuses a mark and takes any byte in a comment or a string.
     if (encoding := json.detect_encoding(data)) != "utf-8":
@@ -183,13 +185,26 @@ def read_draft(folder: ModelFolder, file: str, reading: ReadContext, refusals: l
     if "#" in text and "\r" in text.strip() and "\n" not in text.strip():
         cause = "its lines end in carriage returns alone, so Triton reads all that follows a # as one comment"
         reading.warn(folder, f"{file}: {cause}. Save it with LF or CRLF line ends")
-    if reading.settings.values:
-        text = fill(text, lambda name: reading.value_of(folder.name, name))
-    parsed = parse_config(text, file, reading.release or NEWEST_KNOWN, placeholders=not reading.settings.rendered)
+    parsed = _parsed(text, folder, file, reading)
     parsed.message.backend = backend_of(parsed.message, folder)
     for token in parsed.outline.skipped:
         reading.warn(folder, f"{file}:{token.line}: {token} is newer than stallproof's schema, and was passed over")
     return ModelDraft(folder, file, parsed, reading)
+
+
+def _parsed(text: str, folder: ModelFolder, file: str, reading: ReadContext) -> ParsedConfig:
+    """A template that Triton would refuse as it stands may be fine once it is rendered."""
+    rendered = reading.settings.rendered
+    is_template = not rendered and (folder.has_template or has_tags(text))
+    text = text if rendered else with_dollar_placeholders(text, folder.has_template)
+    if reading.settings.values:
+        text = fill(text, lambda name: reading.value_of(folder.name, name))
+    try:
+        return parse_config(text, file, reading.release or NEWEST_KNOWN, placeholders=not rendered)
+    except Refused as refused:
+        if is_template and not isinstance(refused, Misspelt):
+            raise Unrendered(refused.cause, refused.line) from None
+        raise
 
 
 def file_of(folder: ModelFolder) -> str:

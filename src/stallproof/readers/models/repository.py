@@ -11,6 +11,7 @@ from stallproof.readers.models.backends import backend_refusals, engine_of
 from stallproof.readers.models.callees import calls_of
 from stallproof.readers.models.conduct import conduct_of, note_what_is_unjudged
 from stallproof.readers.models.draft import ModelDraft, ReadContext, file_of, read_draft
+from stallproof.readers.models.placeholder_styles import Unrendered
 from stallproof.readers.models.refusals.dataflow import STEPS, ensemble_refusals
 from stallproof.readers.models.refusals.ensembles import batch_unknowns, step_refusals
 from stallproof.readers.models.refusals.resources import Uses, note_uses, resource_refusal
@@ -89,6 +90,10 @@ def _read(folder: ModelFolder, reading: ReadContext) -> tuple[Model, ModelDraft 
         draft = read_draft(folder, file, reading, refusals)
     except Refused as refused:
         refusals.append(Refusal("syntax", refused.cause, refused.fix, refused.line))
+    except Unrendered as error:
+        return Model(
+            folder.name, file, opaque=(Unknown(Gap.TEMPLATE, folder.name, file, error.line, error.cause),)
+        ), None
     except LimitError:
         raise
     except InputError as error:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stallproof.readers.pbtxt.schema import ConfigMessage, Message, first_release_with
-from stallproof.readers.pbtxt.tokens import Refused, Token, stray_refusal, string_bytes
+from stallproof.readers.pbtxt.tokens import Misspelt, Refused, Token, stray_refusal, string_bytes
 from stallproof.spec.triton.config_text import quoted
 from stallproof.spec.triton.releases import NEWEST_KNOWN, Release
 
@@ -101,7 +101,7 @@ class _FieldWalk:
         if not known and self.release <= NEWEST_KNOWN:
             near = _nearest(name.text, list(schema.fields_by_name))
             fix = f"Did you mean {near}?" if near else "Remove it, or move it to the block that it belongs in."
-            raise Refused(f"{schema.name} has no field {name}", fix, name.line)
+            raise (Misspelt if near else Refused)(f"{schema.name} has no field {name}", fix, name.line)
         if not known:
             self.found.skipped.append(name)
         return known
@@ -182,7 +182,11 @@ class _FieldWalk:
             if kind == "word" and self.release > NEWEST_KNOWN:
                 self.found.skipped.append(token)
                 return _stand_in(known, token)
-            wanted = _nearest(token.text, names) or f"one of {', '.join(names)}"
+            if near := _nearest(token.text, names):
+                raise Misspelt(
+                    f"`{known.name}` cannot be {token._replace(text=sign + token.text)}", f"Write {near}.", token.line
+                )
+            wanted = f"one of {', '.join(names)}"
         elif known.cpp_type in (known.CPPTYPE_FLOAT, known.CPPTYPE_DOUBLE):
             if kind == "float" or number == token.text or token.text.lower() in ("inf", "infinity", "nan"):
                 return sign + token.text

@@ -36,6 +36,10 @@ class Refused(Exception):
         self.line = line
 
 
+class Misspelt(Refused):
+    """A word that is near to one that Triton knows, and so is a slip and no placeholder."""
+
+
 class Token(NamedTuple):
     kind: str  # a group of _TOKEN
     text: str

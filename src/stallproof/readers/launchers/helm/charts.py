@@ -13,6 +13,7 @@ from stallproof.readers.launchers.filesystems import text_of
 from stallproof.readers.launchers.helm.render import ChartRenderer
 from stallproof.readers.launchers.helm.syntax import TemplateNode, parse_template
 from stallproof.readers.launchers.kubernetes import Manifest
+from stallproof.spec.errors import InputError
 
 CHART_FILE = "Chart.yaml"
 _STARTS_CONTAINERS = re.compile(r"containers:|predictor:|kind: *ConfigMap|kind: *(Deployment|StatefulSet)")
@@ -50,17 +51,24 @@ class Chart:
         wanted = (path for path, text in self.sources.items() if "define" in text or _STARTS_CONTAINERS.search(text))
         return {path: parse_template(self.sources[path], shown(path)) for path in wanted}
 
-    def takes(self, values: dict[str, Any]) -> bool:
-        """Whether a file from elsewhere looks like values for this chart: most of its keys are the chart's."""
-        return 2 * len(values.keys() & self.values.keys()) > len(values)
+    def takes(self, values: dict[str, Any], file: Path) -> bool:
+        """Whether a file is values for this chart: it is in its folder, or it sets mostly keys that the chart has."""
+        given, own = (
+            {(key, inner) for key in each for inner in (None, *mapping(each, key))} for each in (values, self.values)
+        )
+        return file.parent == self.folder or 3 * len(given & own) > 2 * len(given)
 
-    def manifests(self, values: dict[str, Any]) -> Iterator[Manifest]:
+    def manifests(self, values: dict[str, Any], failures: list[InputError]) -> Iterator[Manifest]:
+        """A template that does not render to YAML adds to `failures`, and the others are still read."""
         about = {key[:1].upper() + key[1:]: value for key, value in self.about.items() if key}
         release = {"Name": "release", "Namespace": "default", "Service": "Helm"}
         renderer = ChartRenderer({"Values": values, "Chart": about, "Release": release}, self.templates.values())
         for path, nodes in self.templates.items():
             if not path.name.startswith("_") and _STARTS_CONTAINERS.search(self.sources[path]):
-                rendered = renderer.render(nodes)
-                # A line that is one unknown stands for keys that are not known, such as labels from a library chart.
-                text = re.sub("(?m)^ *\ue000[^\ue001]*\ue001 *$", "", rendered.text)
-                yield from filter(None, map(mapping, documents_of(text, shown(path), rendered.locate)))
+                try:
+                    rendered = renderer.render(nodes)
+                    # A line that is one unknown stands for keys that are not known, such as a library chart's labels.
+                    text = re.sub("(?m)^ *\ue000[^\ue001]*\ue001 *$", "", rendered.text)
+                    yield from filter(None, map(mapping, documents_of(text, shown(path), rendered.locate)))
+                except InputError as error:
+                    failures += [] if "kind: ConfigMap" in self.sources[path] else [error]
