@@ -12,9 +12,9 @@ from stallproof.spec.errors import InputError
 STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str | bytes) -> None:
     """Keeps an existing file's mode, writes through a link, and makes missing folders."""
-    data = text.encode(errors="backslashreplace")
+    data = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
     try:
         if (descriptor := _descriptor_named(path)) is not None:
             with open(descriptor, "wb", closefd=False) as stream:

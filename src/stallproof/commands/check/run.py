@@ -44,7 +44,15 @@ def run_check(
         unaccepted = accepted(report, replace(settings, baseline=None))
         write_atomically(new_baseline, baseline_text(unaccepted, new_baseline))
         settings = replace(settings, baseline=str(new_baseline))
-    return accepted(report, settings)
+    return _with_edits(accepted(report, settings))
+
+
+def _with_edits(report: CheckReport) -> CheckReport:
+    if not any(finding.changes for finding in report.findings):
+        return report
+    from stallproof.readers.editing.files import edits_of
+
+    return replace(report, findings=tuple(replace(finding, edits=edits_of(finding)) for finding in report.findings))
 
 
 def _piped() -> dict[Path, bytes]:

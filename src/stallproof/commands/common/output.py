@@ -69,14 +69,14 @@ def text_width() -> int:
     return USUAL_WIDTH
 
 
-def deliver(text: str, output: Path | None) -> None:
+def deliver(text: str | bytes, output: Path | None) -> None:
     """A document is UTF-8, whatever the terminal is."""
     if output is not None:
         write_atomically(output, text)
         return
     with _standard_output():
         sys.stdout.flush()
-        sys.stdout.buffer.write(text.encode(errors="backslashreplace"))
+        sys.stdout.buffer.write(text if isinstance(text, bytes) else text.encode(errors="backslashreplace"))
 
 
 def deliver_lines(lines: Sequence["Line"], output: Path | None) -> None:

@@ -44,6 +44,11 @@ class Token(NamedTuple):
     kind: str  # a group of _TOKEN
     text: str
     line: int
+    start: int = 0  # its offset in the text
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
 
     def __str__(self) -> str:
         if self.kind == "end":
@@ -60,7 +65,7 @@ def tokens(text: str, file: str) -> list[Token]:
         if kind == "newline":
             line += 1
             continue
-        token = Token(kind, match[kind], found[-1].line if kind == "end" and found else line)
+        token = Token(kind, match[kind], found[-1].line if kind == "end" and found else line, match.start(kind))
         found.append(token)
         if kind == "mark":
             depth += (token.text in "{<[") - (token.text in "}>]")
