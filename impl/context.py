@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
-from stallproof.impl.locks import Lock, LockLog
+from stallproof.impl.locks import UNLOGGED, Lock, LockLog
 from stallproof.spec.events import Effect, Event, Ids
 from stallproof.spec.inputs.scenario import Action, Outcome
 from stallproof.spec.properties import Situation
@@ -117,7 +117,7 @@ class Context:
         self.crashed = False  # the server has used freed memory, so nothing after this counts
 
     def lock(self, name: str) -> Lock:
-        return Lock(name, self.lock_log)
+        return Lock(name, self.lock_log) if self.lock_log else UNLOGGED
 
     def answer(self, request: Inference, outcome: Outcome, sender: Thread | None = None) -> Effect | None:
         """For a step, it also does what the ensemble does next. That may hold `sender` up."""

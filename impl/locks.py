@@ -43,3 +43,12 @@ class Lock:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if self.log:
             self.log.held.pop()
+
+
+class UnloggedLock(Lock):
+    """Where no log is kept, taking a lock does nothing, and a builtin does nothing much faster than a method."""
+
+    __enter__ = __exit__ = "".format  # type: ignore[assignment]
+
+
+UNLOGGED = UnloggedLock("", None)

@@ -8,6 +8,7 @@ the end of an execution, or of a sleep that matters.
 
 from heapq import heappop, heappush
 from itertools import count
+from operator import attrgetter
 
 from stallproof.impl.context import Inference, Observer, Thread
 from stallproof.impl.model import LoadedModel
@@ -22,6 +23,7 @@ TIMER_LATENESS = 1
 EXECUTION_LATENESS = 2
 
 _WAITS_FOR_TIME = (Action.TIME_OUT, Action.CALL, Action.FINISH)
+_RUN_TIME = attrgetter("run_ns")
 
 
 class VirtualTime(Observer):
@@ -49,7 +51,7 @@ class VirtualTime(Observer):
         self.touched[self.scheduler.models[model]] = None
 
     def started(self, thread: Thread, requests: list[Inference]) -> None:
-        self.computed_at[thread] = self.context.now + max(request.run_ns for request in requests)
+        self.computed_at[thread] = self.context.now + max(map(_RUN_TIME, requests))
 
     def step(self, thread: Thread, action: Action) -> Event:
         self.touched[self.scheduler.models[thread.model_name]] = None
@@ -78,6 +80,12 @@ class VirtualTime(Observer):
 
     def run_until(self, end: int | None) -> None:
         """With no end, it runs until nothing more can happen."""
+        self.play_alarms(end)
+        if end and end > self.context.now:
+            self.context.now = end
+
+    def play_alarms(self, end: int | None) -> None:
+        """Leaves the clock at the last alarm."""
         while self.alarms and (end is None or self.alarms[0][0] <= end):
             time, _, thread = heappop(self.alarms)
             if self.alarm_of.get(thread) == time:
@@ -91,7 +99,6 @@ class VirtualTime(Observer):
                 if isinstance(thread, SchedulerThread) and thread in self.alarm_of:
                     # Whatever next touches the model sets the alarm back to the end of the present sleep.
                     self.set_alarm(thread, thread.next_useful_timer + TIMER_LATENESS)
-        self.context.now = max(self.context.now, end or 0)
 
     def set_alarm(self, thread: Thread, time: float) -> None:
         if self.alarm_of.get(thread) != time:

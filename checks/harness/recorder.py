@@ -1,24 +1,26 @@
 """Writes down a run as it happens, and judges it by the properties.
 
 The first steps make the *trace*, and a witness judges each of those, and the state after it. Past the trace only the
-states in which the scheduler comes to rest are judged, which keeps a long run quick.
+executions and the states in which the scheduler comes to rest are judged, which keeps a long run quick.
 
 A step is *routine* if a short trace can leave it out.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
+from math import floor
 
 from stallproof.checks.harness.clocked import VirtualTime
 from stallproof.checks.harness.snapshots import LiveSnapshot, idle_threads
-from stallproof.checks.harness.witness import Witness
-from stallproof.impl.context import MS, Inference, Observer, Thread
+from stallproof.checks.harness.suspect_rests import SuspectRests
+from stallproof.checks.harness.witness import Witness, starting
+from stallproof.impl.context import US, Inference, Observer, Thread
 from stallproof.impl.model import LoadedModel
 from stallproof.impl.scheduler import Scheduler
 from stallproof.impl.worker import Worker
 from stallproof.spec import events
 from stallproof.spec.events import Event, Found
+from stallproof.spec.happenings import Starting
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario, StepObservation
 from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION, Property, Situation, broken_invariants
 from stallproof.spec.results.run import Execution, Loss, RequestLog, Run, TraceStep, Violation, Wait
@@ -27,9 +29,12 @@ LONGEST_TRACE = 2_000
 SHORTEST_TRACE = 100
 TRACE_WORK = 200_000  # a traced step costs a look at every instance
 
+_LOSSES = (Outcome.REFUSED, Outcome.FAILED)
 
-def in_ms(time: float) -> float:
-    return round(time / MS, 3)
+
+def in_ms(time: int) -> float:
+    """To the microsecond."""
+    return (time + US // 2) // US / 1000
 
 
 class _Both(Observer):
@@ -48,6 +53,7 @@ class Recorder(VirtualTime):
     def __init__(self, scenario: Scenario) -> None:
         super().__init__(Scheduler(scenario.system, scenario.behaviour))
         self.scenario = scenario
+        self.watch_ends = floor(round(scenario.until_ms * 1000, 3)) * US + US // 2 - 1  # the last that rounds to it
         self.steps = 0
         instances = sum(len(config.instances) for config in scenario.system.models.values())
         affordable = min(LONGEST_TRACE, TRACE_WORK // max(1, instances))
@@ -55,8 +61,11 @@ class Recorder(VirtualTime):
         self.trace: list[TraceStep] = []
         self.violations: dict[str, Violation] = {}
         self.unbroken = [each for each in PROPERTIES.values() if each.broken]
+        self.suspects = SuspectRests(self.scheduler, scenario)
+        self.batches_judged: set[tuple[str, int, int]] = (
+            set()
+        )  # past the trace: the model, the size, and how many shapes
         self.notable = False
-        self.grants: list[str] = []
         self.arrivals: dict[Inference, tuple[str, float]] = {}  # the model, and the time
         self.steps_of: dict[Inference, dict[int, Inference]] = {}
         self.crashed_at: int | None = None  # the step after which nothing counts
@@ -73,13 +82,16 @@ class Recorder(VirtualTime):
 
     @property
     def watching(self) -> bool:
-        return not self.context.crashed and in_ms(self.context.now) <= self.scenario.until_ms
+        return not self.context.crashed and self.context.now <= self.watch_ends
 
     def met(self, situation: Situation) -> None:
-        self.notable |= situation in (Situation.TIMEOUT, Situation.CLOSED_GATE)
+        if self.witness:
+            self.notable |= situation in (Situation.TIMEOUT, Situation.CLOSED_GATE)
+        elif situation is Situation.MERGE:
+            self.suspects.merged()
 
     def granted(self, instance: str) -> None:
-        self.grants.append(instance)
+        self.notable = True
 
     def arrived(self, model: str, request: Inference) -> None:
         super().arrived(model, request)
@@ -90,24 +102,35 @@ class Recorder(VirtualTime):
 
     def started(self, thread: Thread, requests: list[Inference]) -> None:
         super().started(thread, requests)
-        if self.watching:
-            self.running[thread] = len(self.executions)
-            self.execution_of.update(dict.fromkeys(requests, len(self.executions)))
-            names, size = tuple(each.id for each in requests), sum(each.batch for each in requests)
-            size += thread.payload.null_requests if isinstance(thread, Worker) and thread.payload else 0
-            self.executions.append(
-                Execution(thread.name, thread.model_name, names, size, in_ms(self.context.now), None)
-            )
+        if not self.watching:
+            return
+        size = thread.payload.null_requests if isinstance(thread, Worker) and thread.payload else 0
+        names, shapes = [], set()
+        self.running[thread] = index = len(self.executions)
+        for request in requests:
+            size += request.batch
+            names.append(request.id)
+            shapes.add(request.shape)
+            self.execution_of[request] = index
+        self.executions.append(
+            Execution(thread.name, thread.model_name, tuple(names), size, in_ms(self.context.now), None)
+        )
+        if self.witness is None and (kind := (thread.model_name, size, len(shapes))) not in self.batches_judged:
+            self.batches_judged.add(kind)
+            for each in PROPERTIES.values():
+                judge = None if each.id in self.violations else each.on.get(Starting)
+                if judge and (message := judge(starting(thread, requests))):
+                    self.violate(each, message)
 
     def finished(self, thread: Thread) -> None:
         if (index := self.running.pop(thread, None)) is not None and self.watching:
-            self.executions[index] = replace(self.executions[index], end_ms=in_ms(self.context.now))
+            self.executions[index].end_ms = in_ms(self.context.now)
 
     def answered(self, request: Inference, outcome: Outcome) -> None:
         self.notable = True
         if self.watching:
             self.answers[request] = outcome, in_ms(self.context.now)
-            if outcome in (Outcome.REFUSED, Outcome.FAILED) and request.from_client and not self.first_loss:
+            if outcome in _LOSSES and request.from_client and not self.first_loss:
                 self.first_loss = Loss(request.id, outcome, self.steps)
 
     def step(self, thread: Thread, action: Action) -> Event:
@@ -131,7 +154,7 @@ class Recorder(VirtualTime):
         if self.crashed_at is not None:
             return
         self.steps += 1
-        in_time = in_ms(self.context.now) <= self.scenario.until_ms
+        in_time = self.context.now <= self.watch_ends
         if self.context.crashed:
             self.crashed_at = self.steps
             self.unanswered_outcome = Outcome.CRASHED if in_time else Outcome.PENDING
@@ -151,13 +174,24 @@ class Recorder(VirtualTime):
         elif self.witness:
             self.witness, self.context.observer = None, self
         self.notable = False
-        self.grants.clear()
 
     def rest(self) -> None:
-        # Past the trace, only rests are judged. A lost request stays lost, so that costly search waits for the end.
-        if self.steps > len(self.trace) and self.watching:
-            self._judge([each for each in self.unbroken if each is not REQUEST_CONSERVATION])
+        if self.witness is None and self.watching:
+            if self.suspects.all_are_due():
+                self.judge_every_model()
+            elif self.suspects.is_suspect(self.touched):
+                self._judge(self._unbroken_at_rests())
         super().rest()
+
+    def judge_every_model(self) -> None:
+        """Past the trace, for the faults that last."""
+        if self.witness is None and self.watching:
+            for each, message in broken_invariants(LiveSnapshot(self.scheduler), self._unbroken_at_rests()):
+                self.violate(each, message)
+
+    def _unbroken_at_rests(self) -> list[Property]:
+        # A lost request stays lost, so that costly search waits for the end.
+        return [each for each in self.unbroken if each is not REQUEST_CONSERVATION]
 
     def _judge(self, properties: list[Property]) -> bool:
         """Whether a property is broken for the first time."""
@@ -175,23 +209,27 @@ class Recorder(VirtualTime):
 
     def run(self, waits: tuple[Wait, ...]) -> Run:
         log = []
-        observed = {request.id: Observation(self.unanswered_outcome) for request in self.scenario.requests}
+        unanswered = self.unanswered_outcome, None
+        observed = dict.fromkeys([request.id for request in self.scenario.requests], Observation(unanswered[0]))
         for request, (model, arrived) in self.arrivals.items():
-            outcome, answered = self.answers.get(request, (self.unanswered_outcome, None))
-            execution = self.executions[self.execution_of[request]] if request in self.execution_of else None
-            start = execution.start_ms if execution else None
-            if request in self.steps_of:
-                start = arrived  # an ensemble has no queue
+            outcome, answered = self.answers.get(request, unanswered)
+            index = self.execution_of.get(request)
+            execution = None if index is None else self.executions[index]
+            has_steps = request in self.steps_of
+            start = arrived if has_steps else execution.start_ms if execution else None  # an ensemble has no queue
             whole = request.step_of.request.id if request.step_of else None
             log.append(
                 RequestLog(request.id, model, request.batch, arrived, outcome, start, answered, request.sequence, whole)
             )
-            if request.from_client and outcome in (Outcome.OK, Outcome.FAILED) and request in self.steps_of:
+            if not request.from_client:
+                continue
+            if has_steps and outcome in (Outcome.OK, Outcome.FAILED):
                 steps = self._steps_observed(request) if outcome is Outcome.OK else ()
                 observed[request.id] = Observation(outcome, end_ms=answered, steps=steps)
-            elif request.from_client:
-                timing = (start, answered, execution.batch_size) if execution and outcome is Outcome.OK else ()
-                observed[request.id] = Observation(outcome, *timing)
+            elif execution and outcome is Outcome.OK:
+                observed[request.id] = Observation(outcome, start, answered, execution.batch_size)
+            else:
+                observed[request.id] = Observation(outcome)
         violated, trace, executions = tuple(self.violations.values()), tuple(self.trace), tuple(self.executions)
         return Run(
             self.scenario,
@@ -216,7 +254,7 @@ class Recorder(VirtualTime):
         return tuple(observed)
 
     def _routine(self, event: Event, model: LoadedModel) -> bool:
-        if self.notable or self.grants:
+        if self.notable:
             return False
         match event:
             case events.CheckedGate(found):

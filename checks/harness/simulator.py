@@ -65,6 +65,7 @@ class Simulator(Recorder):
         self.reloads = deque(sorted(scenario.reloads, key=lambda reload: reload.at_ms))
         self.due: list[tuple[int, int, Request | Reload]] = []  # a heap, by time and then by order
         self.followers: dict[str, list[Request]] = {}  # by the id of the request whose answer they wait for
+        self.until = round(scenario.until_ms * MS)
         self.progress = ProgressCheck(scenario)
 
     def step(self, thread: Thread, action: Action) -> Event:
@@ -72,7 +73,16 @@ class Simulator(Recorder):
             done = len(self.arrivals), self.context.calls_made, len(self.context.unanswered)
             busy_until = max((*self.computed_at.values(), *(due[0] for due in self.due[:1])), default=0)
             self.progress.look(thread.name, self.steps, self.context.now, done, busy_until)
-        return super().step(thread, action)
+        if self.witness or self.context.crashed:
+            return super().step(thread, action)
+        # Past the trace a step is only counted. Most steps of a long run come this way.
+        self.touched[model := self.scheduler.models[thread.model_name]] = None
+        event = thread.step()
+        if self.context.crashed:
+            self.write_step(thread.name, action, model, event)
+        else:
+            self.steps += 1
+        return event
 
     def play(self) -> Run:
         spinning = None
@@ -82,6 +92,8 @@ class Simulator(Recorder):
                 self.signalled(thread)
             self.settle()
             self._play_inputs()
+            self.play_alarms(self.watch_ends)
+            self.judge_every_model()
             # Past `until_ms` nothing is written down. It runs on to tell a hang from a slow answer.
             self.run_until(None)
         except NeverRests as never:
@@ -125,12 +137,12 @@ class Simulator(Recorder):
 
     def _make_due(self, event: Request | Reload, earliest: int) -> None:
         time = max(round(event.at_ms * MS), earliest)
-        if time <= round(self.scenario.until_ms * MS):
+        if time <= self.until:
             heappush(self.due, (time, next(self.order), event))
 
     def answered(self, request: Inference, outcome: Outcome) -> None:
         super().answered(request, outcome)
-        for follower in self.followers.pop(request.id, ()) if request.from_client else ():
+        for follower in self.followers.pop(request.id, ()) if self.followers and request.from_client else ():
             self._make_due(follower, earliest=self.context.now + CLIENT_TURNAROUND)
 
     def _step_that_dropped_an_answer(self) -> int | None:
@@ -144,6 +156,9 @@ class Simulator(Recorder):
         self.touched[model] = None
         actor = self.witness or self.scheduler
         action = Action.SEND if isinstance(event, Request) else Action.RELOAD
+        if action is Action.RELOAD:
+            self.judge_every_model()  # an instance that leaves takes its faults with it
+            self.suspects.reloaded()
         try:
             done = actor.send(event) if isinstance(event, Request) else actor.reload(event)
         except Exception:

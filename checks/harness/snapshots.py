@@ -113,7 +113,7 @@ def gate_is_open(model: LoadedModel) -> bool:
 
 def _overlooked(model: LoadedModel) -> Iterator[ModelInstance]:
     wanted = [each for each in model.queues.instances if model.limited.waiting or each.waiting]
-    busy = holders([model]) if wanted else ()
+    busy = set(holders([model])) if wanted else ()
     return (each for each in wanted if not (each.staged_for or each in busy or each.thread in model.leaving))
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import ClassVar
 
+from msgspec import Struct
+
 from stallproof.spec.events import Event
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario
 
@@ -32,8 +34,9 @@ class TraceStep:
         return TraceStep.wording(self.event)
 
 
-@dataclass(frozen=True, slots=True)
-class Execution:
+class Execution(Struct, gc=False):
+    """A struct, as is `RequestLog`: a long run has a million, and a dataclass takes ten times as long to make."""
+
     thread: str
     model: str
     requests: tuple[str, ...]
@@ -42,8 +45,7 @@ class Execution:
     end_ms: float | None  # None if it had not ended
 
 
-@dataclass(frozen=True, slots=True)
-class RequestLog:
+class RequestLog(Struct, frozen=True, gc=False):
     """One request's life. Calls between models, and the steps of ensembles, are requests too."""
 
     id: str
