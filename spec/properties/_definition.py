@@ -18,6 +18,8 @@ class Trait(Flag):
     NONE = 0
     BATCHER = auto()
     LIMITER = auto()
+    SEQUENCES = auto()
+    ENSEMBLES = auto()
     TRUE_WAKE_UPS = auto()  # a thread wakes only when the code wakes it
     ENDLESS_TRAFFIC = auto()  # a search that covers runs in which the clients never stop
     LOCK_LOG = auto()  # the locks that steps take are recorded

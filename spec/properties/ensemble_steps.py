@@ -2,7 +2,7 @@
 
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.scenario import Outcome
-from stallproof.spec.properties._definition import Property
+from stallproof.spec.properties._definition import Property, Trait
 from stallproof.spec.scheduler_happenings import AtEnsemble, EnsembleRest, Offering
 from stallproof.spec.situations import Situation
 from stallproof.spec.triton.releases import ReleaseTrait
@@ -74,5 +74,6 @@ PROPERTY = Property(
         cure="Count each step's missing inputs, and the steps that are under way.",
     ),
     speaks_of=(Situation.STEP,),
+    needs=Trait.ENSEMBLES,
     on={Offering: _on_offer, EnsembleRest: _on_rest},
 )

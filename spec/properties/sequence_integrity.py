@@ -1,7 +1,7 @@
 """A stateful model can rely on what it keeps for a sequence."""
 
 from stallproof.spec.catalogue.entry import Entry
-from stallproof.spec.properties._definition import Property
+from stallproof.spec.properties._definition import Property, Trait
 from stallproof.spec.properties._queues import named
 from stallproof.spec.scheduler_happenings import SequenceStart
 from stallproof.spec.situations import Situation
@@ -32,5 +32,6 @@ PROPERTY = Property(
         "slot's place in a Direct batch.",
     ),
     speaks_of=(Situation.BACKLOG, Situation.NULL_REQUEST, Situation.HAND_OVER),
+    needs=Trait.SEQUENCES,
     on={SequenceStart: _on_start},
 )

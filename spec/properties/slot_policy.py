@@ -1,7 +1,7 @@
 """The sequence batcher gives out and takes back its slots as its config calls for. `spec/slot_books.py` says how."""
 
 from stallproof.spec.catalogue.entry import Entry
-from stallproof.spec.properties._definition import Property
+from stallproof.spec.properties._definition import Property, Trait
 from stallproof.spec.properties._queues import named
 from stallproof.spec.scheduler_happenings import DirectChoice, HandingOver, Reaping, Seating, SequenceStart, Sleeping
 from stallproof.spec.situations import Situation
@@ -15,7 +15,7 @@ def _on_seating(seating: Seating) -> str | None:
             if seating.refused == seating.refusal_due
             else f"{name} should {'not ' if seating.refused else ''}be refused"
         )
-    if seating.instance not in (due or [None]):
+    if (seating.instance not in due) if due else seating.instance:
         return (
             f"{name} goes to {seating.instance or 'the backlog'}, and should go to {' or '.join(due) or 'the backlog'}"
         )
@@ -75,6 +75,7 @@ PROPERTY = Property(
         "take one request from each slot once the last batch is released; under Oldest, hand over one at a time.",
     ),
     speaks_of=(Situation.BACKLOG, Situation.REAPED),
+    needs=Trait.SEQUENCES,
     on={
         Seating: _on_seating,
         SequenceStart: _on_start,

@@ -137,7 +137,8 @@ class Search:
         if broken.id not in graph.broken:
             graph.broken[broken.id] = [*graph.path_to(state), *moves]
             known = broken.cured_by and broken.cured_by not in self.options.behaviour.in_force
-            if not known and state + STATES_PAST_A_FAULT < graph.most_states:
+            # A crash ends its run.
+            if not (known or broken is NO_CRASH) and state + STATES_PAST_A_FAULT < graph.most_states:
                 graph.most_states, graph.limited_by = state + STATES_PAST_A_FAULT, broken.id
 
 

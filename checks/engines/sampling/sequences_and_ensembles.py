@@ -1,13 +1,15 @@
 """Hypothesis state machines over sequence models, and over ensembles of all kinds of model."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from hypothesis import strategies as st
 from hypothesis.stateful import rule
 
-from stallproof.checks.engines.sampling.machines import SchedulerMachine, picks
+from stallproof.checks.engines.sampling.machines import Campaign, SchedulerMachine, picks
 from stallproof.checks.harness.stepped import TICK_US, Send, Tick
 from stallproof.spec.inputs.scenario import Action
+from stallproof.spec.properties import Trait
 from stallproof.spec.triton.config import (
     LONGEST_BLOCK_US,
     Batching,
@@ -69,31 +71,64 @@ def _ensemble_systems(draw: st.DrawFn, most_instances: int) -> System:
     return System(models)
 
 
+class _Turn(NamedTuple):
+    """A client sends one request, and the server then runs for a while."""
+
+    sequence: int
+    end: bool
+    shape: int
+    timeout_us: int
+    pause_us: int
+    executions_end: bool
+
+
+_TURNS = st.builds(
+    _Turn,
+    st.integers(1, 4),
+    st.sampled_from((False, False, True)),
+    st.sampled_from((0, 0, 1)),
+    _TIMEOUTS_US,
+    st.sampled_from((0, 0, 2_000, 50_000, 400_000, TICK_US)),
+    st.booleans(),
+)
+
+
 class _SequenceTraffic(SchedulerMachine):
     """Every request is to the model `m`, or passes through it."""
 
-    @rule(ids=st.lists(st.integers(1, 5), min_size=1, max_size=5), timeout_us=_TIMEOUTS_US, slow=st.booleans())
-    def sequences_start(self, ids: list[int], timeout_us: int, slow: bool) -> None:
-        for sequence in ids:
-            self.move(Send("m", timeout_us=timeout_us, sequence=sequence, start=True, end=sequence == 5))
-            if not slow:
-                self.run_threads(lambda name, action: action is not Action.FINISH)
+    def __init__(self, campaign: Campaign) -> None:
+        super().__init__(campaign)
+        self.open: set[int] = set()  # as the clients see it: they do not know of the reaper
 
-    @rule(ids=st.lists(st.integers(1, 4), min_size=1, max_size=4), end=st.booleans(), shape=st.integers(0, 1))
-    def sequences_go_on(self, ids: list[int], end: bool, shape: int) -> None:
-        for sequence in ids:
-            self.move(Send("m", shape=shape * sequence % 2, sequence=sequence, end=end))
+    @rule(turns=st.lists(_TURNS, min_size=4, max_size=10))
+    def clients_take_turns(self, turns: list[_Turn]) -> None:
+        for sequence, end, shape, timeout_us, pause_us, executions_end in turns:
+            start = sequence not in self.open
+            self.open = self.open - {sequence} if end else self.open | {sequence}
+            self.move(
+                Send("m", priority=shape, timeout_us=timeout_us, shape=shape, sequence=sequence, start=start, end=end)
+            )
+            self._run(executions_end)
+            if pause_us:
+                self.move(Tick(pause_us))
+                self._run(executions_end)
 
-    @rule(us=st.sampled_from((TICK_US, 2_000, 50_000, 400_000)), executions_last=st.booleans())
-    def clients_pause(self, us: int, executions_last: bool) -> None:
-        self.move(Tick(us))
-        self.run_threads(lambda name, action: not (executions_last and action is Action.FINISH))
+    @rule(ids=st.lists(st.integers(1, 6), min_size=2, max_size=6), timeout_us=_TIMEOUTS_US)
+    def sequences_start_at_once(self, ids: list[int], timeout_us: int) -> None:
+        for sequence in ids:
+            self.open.add(sequence)
+            self.move(Send("m", timeout_us=timeout_us, sequence=sequence, start=True))
+        self.traffic_stops()
+
+    def _run(self, executions_end: bool) -> None:
+        self.run_threads(lambda name, action: executions_end or action is not Action.FINISH)
 
 
 class SequenceMachine(_SequenceTraffic):
     systems = staticmethod(_sequence_systems)
     about = "sequence models"
-    runs = 60
+    runs = 50
+    traits = SchedulerMachine.traits | Trait.SEQUENCES
 
     @rule(pick=picks, start=st.booleans(), end=st.booleans())
     def sequence_comes_through_a_call(self, pick: int, start: bool, end: bool) -> None:
@@ -103,7 +138,8 @@ class SequenceMachine(_SequenceTraffic):
 class EnsembleMachine(_SequenceTraffic):
     systems = staticmethod(_ensemble_systems)
     about = "ensembles"
-    runs = 40
+    runs = 25
+    traits = SchedulerMachine.traits | Trait.SEQUENCES | Trait.ENSEMBLES
 
     @rule()
     def burst_past_the_shared_threads(self) -> None:

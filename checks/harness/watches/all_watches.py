@@ -22,11 +22,14 @@ class AllWatches(Watch):
                 self.by_model[name] = SequenceWatch(model, judge)
             elif model.config.ensemble:
                 self.by_model[name] = EnsembleWatch(model, scheduler.models, judge)
+        self.ensembles = tuple(name for name, model in scheduler.models.items() if model.config.ensemble)
         self.told = []
 
     def before_step(self, thread: Thread, action: Action | None) -> None:
-        for watch in self._concerned(thread.model_name):
-            watch.before_step(thread, action)
+        # The threads that ensembles share may go on to work for any of them.
+        for model in self.ensembles if thread.model_name in self.ensembles else (thread.model_name,):
+            for watch in self._concerned(model):
+                watch.before_step(thread, action)
 
     def arrived(self, model: str, request: Inference) -> None:
         for watch in self._concerned(model, request):

@@ -21,6 +21,7 @@ _Steps = tuple[Outcome | None, ...]
 class EnsembleWatch(Watch):
     steps: Annotated[dict[Inference, _Steps], Unordered("it is only looked up")]
     heard_of: Annotated[tuple[Inference, ...], _WITHIN_A_STEP]
+    resuming: Annotated[bool, _WITHIN_A_STEP]
     gave_up: Annotated[bool, _WITHIN_A_STEP]
 
     def __init__(self, model: LoadedModel, models: Mapping[str, LoadedModel], judge: Judge) -> None:
@@ -34,10 +35,13 @@ class EnsembleWatch(Watch):
             thread for each in models.values() if each.config.ensemble for thread in each.scheduler.threads
         )
         self.steps = {}
-        self.heard_of, self.gave_up = (), False
+        self.heard_of, self.resuming, self.gave_up = (), False, False
 
     def before_step(self, thread: Thread, action: Action | None) -> None:
-        self.gave_up = any(thread is each and each.sleep_ends <= self.context.now for each in self.at_caps)
+        """A thread that was blocked at some ensemble's cap goes on."""
+        self.resuming = True
+        own = self.models[self.name].scheduler.threads
+        self.gave_up = any(thread is each and each.sleep_ends <= self.context.now for each in own)
         self.heard_of = tuple(self.steps)
 
     def arrived(self, model: str, request: Inference) -> None:
@@ -46,8 +50,8 @@ class EnsembleWatch(Watch):
         elif request.step_of and (whole := request.step_of.request) in self.steps:
             step, config = request.step_of.step, self.models[model].config
             under_way = sum(each[step] is Outcome.PENDING for each in self.steps.values()) if self.at_caps else 0
-            offer = step, request, model, config, self.context.now, under_way, self.gave_up
-            self.judge(seen.Offering(*self._at(whole), *offer))
+            now = self.context.now
+            self.judge(seen.Offering(*self._at(whole), step, request, model, config, now, under_way, self.gave_up))
             self._note_step(whole, step, Outcome.PENDING)
 
     def answered(self, model: str, request: Inference, outcome: Outcome) -> None:
@@ -61,7 +65,7 @@ class EnsembleWatch(Watch):
         for request in self.heard_of:
             if request in self.steps and not self.context.crashed:
                 self.judge(seen.EnsembleRest(*self._at(request), None))
-        self.heard_of, self.gave_up = (), False
+        self.heard_of, self.resuming, self.gave_up = (), False, False
 
     def _note(self, request: Inference, steps: _Steps) -> None:
         self.steps[request] = steps
@@ -73,5 +77,5 @@ class EnsembleWatch(Watch):
         self._note(request, (*steps[:step], outcome, *steps[step + 1 :]))
 
     def _at(self, request: Inference) -> tuple[str, Ensemble, Release, Inference, _Steps, bool]:
-        blocking = any(thread.sleep_ends < inf for thread in self.at_caps)
+        blocking = self.resuming or any(thread.sleep_ends < inf for thread in self.at_caps)
         return self.name, self.ensemble, self.context.release, request, self.steps[request], blocking

@@ -52,6 +52,8 @@ class Bench:
     def properties(self) -> tuple[Property, ...]:
         traits = {
             Trait.BATCHER: any(config.batching or config.sequences for config in self.system.models.values()),
+            Trait.SEQUENCES: any(config.sequences for config in self.system.models.values()),
+            Trait.ENSEMBLES: any(config.ensemble for config in self.system.models.values()),
             Trait.LIMITER: self.system.server.limiter_on,
             Trait.TRUE_WAKE_UPS: Reduction.FREE_WAKE_UPS not in self.reductions,
             Trait.ENDLESS_TRAFFIC: self.requests is None,

@@ -27,19 +27,23 @@ def _all(instances: int) -> Iterator[Bench]:
     yield Bench(
         "an ensemble of 2 parallel steps, the second behind a queue with a cap and a timeout",
         System({"a": plain, "b": capped, "e": ensemble(a, b)}),
-        (Send("e"),),
+        (Send("b"), Send("e")),
         requests=2,
+        in_order=True,
         reaches=(Situation.STEP_REFUSED, Situation.STEP_FAILED),
     )
     yield Bench(
-        "an ensemble of 2 parallel steps and a third after both, the first with sequences",
-        System({"a": sequence_model(1, 1, Direct()), "b": plain, "e": ensemble(a, b, EnsembleStep("b", after=(0, 1)))}),
+        "an ensemble of 2 parallel steps, the first with sequences",
+        System({"a": sequence_model(1, 1, Direct()), "b": plain, "e": ensemble(a, b)}),
         (Send("e", sequence=1, start=True), Send("e", priority=1, timeout_us=TIMEOUT_US, sequence=1, end=True)),
         requests=2,
         in_order=True,
         reaches=(Situation.STEP_REFUSED, Situation.REAPED),
     )
-    nested = {"inner": ensemble(a, b), "e": ensemble(EnsembleStep("inner"), EnsembleStep("b", after=(0,)))}
+    nested = {
+        "inner": ensemble(a, b, EnsembleStep("a", after=(0, 1))),
+        "e": ensemble(EnsembleStep("inner"), EnsembleStep("b", after=(0,))),
+    }
     yield Bench(
         "a model that calls an ensemble with a nested one",
         System({"a": ModelConfig(2, variable_shape=True), "b": plain, "c": plain, **nested}, calls={"c": ("e",)}),
