@@ -104,6 +104,7 @@ class ServerState:
     reach: Callable[[LiveTraffic], Awaitable[None]]  # returns once the state holds; the traffic that it started goes on
     calls: Mapping[str, str] = field(default_factory=dict)
     server_args: tuple[str, ...] = ()
+    preempts: bool = False  # a woken thread may take the core from the one that woke it, which the keeper prevents
 
     def write(self, repository: Path) -> Path:
         for name, scheduling in self.models.items():
@@ -204,6 +205,7 @@ async def waiting_for_a_slot(traffic: LiveTraffic) -> None:
 
 
 _LEAKY = "preferred_batch_size: [1] max_queue_delay_microseconds: 1 default_queue_policy { max_queue_size: 1000 }"
+_CAP = "default_queue_policy { max_queue_size: 12 }"
 _TIMEOUT = "default_queue_policy { default_timeout_microseconds: 300000 }"
 _HEAD_OF_LINE = {
     "summarize": model(resource="workspace"),
@@ -232,9 +234,8 @@ STATES = {
     ),
     "waiting-for-a-slot": ServerState({"ranker": f"{model(2)}\nsequence_batching {{ }}"}, waiting_for_a_slot),
     "leaked": ServerState({"ranker": model(4, 8, _LEAKY)}, leak),
-    "lost-wakeup": ServerState(
-        {"ranker": model(1, 4, "default_queue_policy { max_queue_size: 12 }")}, steady(60, rate=120)
-    ),
+    "queue-full": ServerState({"ranker": model(1, 4, _CAP)}, steady(60, rate=120)),
+    "lost-wakeup": ServerState({"ranker": model(1, 4, _CAP)}, steady(60, rate=120), preempts=True),
     "head-of-line": ServerState(
         _HEAD_OF_LINE, hang("summarize", "translate", warm=_EVERY_MODEL), {"summarize": "tokenizer"}, LIMITER_ON
     ),
@@ -266,6 +267,7 @@ def server_in(state: ServerState) -> Iterator[RunningTriton]:
         with socket.create_server((LOOPBACK, 0)) as one, socket.create_server((LOOPBACK, 0)) as other:
             port, metrics_port = one.getsockname()[1], other.getsockname()[1]
         command = [
+            *(("chrt", "--other", "0") if state.preempts else ()),
             str(installation.binary),
             f"--id={scratch.name}",
             f"--model-repository={state.write(scratch / 'models')}",

@@ -1,5 +1,6 @@
 """A running model whose requests wait beside idle instances. `live/activity.py` defines the figures."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -78,7 +79,7 @@ def _by_the_limiter(activity: Activity, server: LiveServer) -> _Explanation | No
     if admitted < activity.threads and abs(activity.whole.busy - admitted) <= 0.25 * admitted:
         words = f"{limiter} lets {admitted} run at a time, since each needs {resources}."
         return _Explanation("idle-instances", words, fix, Level.WARNING)
-    if rivals := [each.name for each in server.holders if each is not activity and each.whole.busy + any(each.pending)]:
+    if rivals := [each.name for each in server.holders if each is not activity and (each.whole.busy or any(each.pending))]:
         words = f"{limiter} makes it take turns with {some(rivals)}, which use limited resources."
         return _Explanation(None, words, fix, Level.WARNING)
     if admitted < activity.threads:
@@ -102,8 +103,9 @@ def _by_the_batcher(activity: Activity, server: LiveServer) -> _Explanation | No
 
 def _whole_instances_are_missing(activity: Activity) -> bool:
     """Whether the rest work without a break. Slow handling would take a part of each instance's time."""
-    in_use = round(activity.whole.busy)
-    return 1 <= in_use < activity.threads and 0.93 * in_use <= activity.whole.busy <= 1.05 * in_use
+    busy = activity.whole.busy
+    in_use = math.ceil(busy / 1.03)
+    return 1 <= in_use < activity.threads and (busy + activity.busy_at_most) / 2 >= 0.95 * in_use
 
 
 def _may_oversleep(activity: Activity) -> bool:

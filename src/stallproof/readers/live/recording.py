@@ -98,7 +98,7 @@ def _watch(document: dict[str, Any]) -> ServerWatch:
         for key, model in zip(keys, document["models"], strict=True)
         if key in samples[-1].totals
     }
-    metrics_problem, interruption = (document[name] for name in ("metrics_problem", "interruption"))
+    metrics_problem, interruption = (document.get(name) for name in ("metrics_problem", "interruption"))
     return ServerWatch(
         url=name_of(document["url"]),
         version=name_of(document["version"]),
@@ -106,8 +106,8 @@ def _watch(document: dict[str, Any]) -> ServerWatch:
         samples=samples,
         last_stats=last_stats,
         configs={name_of(entry["name"]): dict(entry["config"].items()) for entry in document["configs"]},
-        reconfigured=tuple(map(name_of, document["reconfigured"])),
-        unread_configs={name_of(name): name_of(why) for name, why in document["unread_configs"].items()},
+        reconfigured=tuple(map(name_of, document.get("reconfigured", ()))),
+        unread_configs={name_of(name): name_of(why) for name, why in document.get("unread_configs", {}).items()},
         metrics_problem=None if metrics_problem is None else name_of(metrics_problem),
         interruption=None if interruption is None else name_of(interruption),
     )

@@ -1,0 +1,1 @@
+"""`stallproof diagnose`: what is wrong with a running server."""
