@@ -3,7 +3,7 @@
 The names in `__all__` are the public API. Every module beneath them is internal.
 """
 
-from stallproof.api import assert_clean, check, forecast, simulate, verify
+from stallproof.api import assert_clean, check, diagnose, forecast, simulate, verify
 from stallproof.reports.document.step_words import step_text
 from stallproof.spec.errors import InputError
 from stallproof.spec.results.run import TraceStep
@@ -19,6 +19,7 @@ __all__ = [
     "allocator",
     "assert_clean",
     "check",
+    "diagnose",
     "forecast",
     "simulate",
     "verify",

@@ -13,6 +13,7 @@ from stallproof.spec.triton.allocator import Allocator
 if TYPE_CHECKING:
     from stallproof.spec.results.findings import CheckReport
     from stallproof.spec.results.forecast import ForecastReport
+    from stallproof.spec.results.live import DiagnoseReport
     from stallproof.spec.results.run import Run
     from stallproof.spec.results.verdicts import VerifyReport
 
@@ -119,6 +120,28 @@ def forecast(
         run_ms = ",".join(f"{size}:{ms}" for size, ms in run_ms.items())
     times = read_execution_times(_names(run_ms), None if stats is None else os.fspath(stats))
     return run_forecast(path, merged, Load(rate, concurrency, sequence_length, shapes), times, p99_ms, seed)
+
+
+def diagnose(
+    source: StrPath,
+    *paths: StrPath,
+    metrics: str | None = None,
+    seconds: float | None = None,
+    headers: Names | Mapping[str, str] = (),
+    record: StrPath | None = None,
+    server_args: str | None = None,
+    settings: StrPath | None = None,
+    **other_settings: object,
+) -> DiagnoseReport:
+    """Watches a running server, or reads a recording of one, as `stallproof diagnose` does."""
+    from stallproof.commands.diagnose.run import WatchOptions, run_diagnose
+    from stallproof.readers.settings.arguments import settings_from_arguments
+    from stallproof.readers.settings.file import load_settings
+
+    given, flags = [Path(path) for path in paths], settings_from_arguments(server_args=server_args, **other_settings)
+    merged = load_settings(None if settings is None else Path(settings), given).overridden_by(flags)
+    options = WatchOptions(metrics, seconds, headers, None if record is None else Path(record))
+    return run_diagnose(os.fspath(source), given, merged, options)
 
 
 def _names(names: Names) -> tuple[str, ...]:

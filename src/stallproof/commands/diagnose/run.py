@@ -79,8 +79,11 @@ def _report(watch: ServerWatch, served: ServedModels, settings: Settings, warnin
     repository, patches, fail_on = served.repository, parse_patches(settings.patches), settings.fail_on or Level.ERROR
     results = apply_live_rules(watch, repository, patches, served.flags_known, served.without_code, fail_on)
     instances = {row.model: row.instances for row in results.activity}
-    # The files may differ from the configs in force, so no edit of them is offered.
-    findings = (replace(finding, changes=()) for finding in results.findings)
+    # The files may differ from the configs in force, so no edit of them is offered. A URL has no lines.
+    findings = (
+        replace(finding, changes=(), line=0 if finding.file.startswith(watch.url) else finding.line)
+        for finding in results.findings
+    )
     return DiagnoseReport(
         assumed=Assumed(
             triton_version=str(repository.releases[0]),
