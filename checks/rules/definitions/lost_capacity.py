@@ -79,7 +79,9 @@ def _by_the_limiter(activity: Activity, server: LiveServer) -> _Explanation | No
     if admitted < activity.threads and abs(activity.whole.busy - admitted) <= 0.25 * admitted:
         words = f"{limiter} lets {admitted} run at a time, since each needs {resources}."
         return _Explanation("idle-instances", words, fix, Level.WARNING)
-    if rivals := [each.name for each in server.holders if each is not activity and (each.whole.busy or any(each.pending))]:
+    if rivals := [
+        each.name for each in server.holders if each is not activity and (each.whole.busy or any(each.pending))
+    ]:
         words = f"{limiter} makes it take turns with {some(rivals)}, which use limited resources."
         return _Explanation(None, words, fix, Level.WARNING)
     if admitted < activity.threads:
@@ -130,7 +132,9 @@ def _unknown(activity: Activity) -> _Explanation:
         "Nothing in its config explains that. The time may go to what the statistics leave out: sending large answers, "
         "or waiting for a CPU."
     )
-    return _Explanation(None, words, "Look at the server's CPU use and throttling, and at its answers' size.", Level.WARNING)
+    return _Explanation(
+        None, words, "Look at the server's CPU use and throttling, and at its answers' size.", Level.WARNING
+    )
 
 
 RULE = Rule(ENTRY, LiveServer, _find)

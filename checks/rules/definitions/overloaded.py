@@ -16,8 +16,8 @@ ENTRY = Entry(
     id="overloaded",
     level=Level.WARNING,
     summary="On a running server, every instance is busy and the queue grows, or requests are refused",
-    cause="More requests arrive than the model's instances, or a sequence model's slots, can take. The scheduler is not "
-    "at fault. A queue that is long and does not grow, as under a fixed number of clients, is no finding.",
+    cause="More requests arrive than the model's instances, or a sequence model's slots, can take. The scheduler is "
+    "not at fault. A queue that is long and does not grow, as under a fixed number of clients, is no finding.",
     symptom="Waits grow for as long as the traffic lasts, or requests are refused or time out in the queue.",
     cure="Add replicas or instances, let batches grow, or send less. `stallproof forecast` shows which settings would "
     "serve the load.",

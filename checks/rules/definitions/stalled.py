@@ -25,8 +25,8 @@ ENTRY = Entry(
     "model's history explains. Given the model repository, it names a deadlock that fits the pending requests.",
     symptom="Clients time out, the pending requests stay or grow, and the counters stand still. Readiness and liveness "
     "still answer 200.",
-    cure="Restart the server: a deadlock does not clear, and unloading a stalled model can hang too. Then apply the fix "
-    "of the rule that is named as the cause.",
+    cure="Restart the server: a deadlock does not clear, and unloading a stalled model can hang too. Then apply the "
+    "fix of the rule that is named as the cause.",
     example=watched(faulty=(0, (3, 4, 4, 6, 7, 9, 9)), cured=(1, (0, 0, 1, 0, 0, 0, 0))),
 )
 _RESTART = "Restart the server, by force if it does not exit. Unloading a stalled model can hang too."
@@ -81,7 +81,9 @@ def _unexplained(activity: Activity, server: LiveServer) -> Finding:
     else:
         why = "No deadlock of the scheduler fits the pending requests, so look at the model's own code, or its GPU."
     if server.latent_finding("consumer-drift", name):
-        why += " Its config also allows consumer-drift, which stalls a model that is then reloaded with fewer instances."
+        why += (
+            " Its config also allows consumer-drift, which stalls a model that is then reloaded with fewer instances."
+        )
     message = (
         f"{activity.name} is stalled: {pending_requests(activity)} waited, and nothing has ended for "
         f"{seconds(activity.silence_s)}.\n{history} {why}"

@@ -28,8 +28,18 @@ HANDLING_S_AN_EXECUTION = 0.0015
 HANDLING_S_A_REQUEST = 0.0002
 A_MOMENT_S = 0.005  # a request can wait this long on its way to an idle instance
 ALL_BUSY = 0.85  # of the instances
-_DELAYS_WAITED = 4
+DELAYS_WAITED = 4
 _POINT_SAMPLES = 4  # a plotted point covers this many gaps between samples
+
+
+def threads_of(config: ModelConfig) -> int:
+    """How many executions can run at once. A device-blocking backend has one thread a GPU."""
+    return len({each.gpu for each in config.instances}) if config.device_blocking else len(config.instances)
+
+
+def shows_its_work(model: Model, config: ModelConfig) -> bool:
+    """A model that answers after its execution has ended, as engines do, works where the statistics do not look."""
+    return not (model.engine or config.decoupled or model.steps is not None)
 
 
 @dataclass(frozen=True)
@@ -44,7 +54,9 @@ def samples_since_loading(watch: ServerWatch, key: ModelKey) -> list[ModelSample
     stretch: list[ModelSample] = []
     for sample in watch.samples:
         totals = sample.totals.get(key)
-        if totals is None or (stretch and any(now < then for now, then in zip(totals, stretch[-1].totals, strict=True))):
+        if totals is None or (
+            stretch and any(now < then for now, then in zip(totals, stretch[-1].totals, strict=True))
+        ):
             stretch = []
         if totals is not None:
             stretch.append(ModelSample(sample.at_s, totals, sample.metrics.get(key)))
@@ -101,9 +113,7 @@ class Activity:
 
     @cached_property
     def threads(self) -> int:
-        """How many executions can run at once. A device-blocking backend has one thread a GPU."""
-        instances = self.config.instances
-        return len({each.gpu for each in instances}) if self.config.device_blocking else len(instances)
+        return threads_of(self.config)
 
     @cached_property
     def resources(self) -> frozenset[str]:
@@ -120,9 +130,8 @@ class Activity:
 
     @property
     def shows_its_work(self) -> bool:
-        """A model that answers after its execution has ended, as engines do, works where the statistics do not look."""
         untimed = self.stats.totals.successes and not self.stats.totals.executions
-        return not (self.model.engine or self.config.decoupled or untimed or self.model.steps is not None)
+        return shows_its_work(self.model, self.config) and not untimed
 
     @cached_property
     def usual_execution_s(self) -> float | None:
@@ -208,7 +217,7 @@ class Activity:
         for sample, metrics in reversed(self.gauged):
             if (wait := Stretch(sample, later).wait_s) is not None:
                 next_wait = wait
-            held_for = 0 if metrics.pending >= self.batch_worth else _DELAYS_WAITED * self.delay_s
+            held_for = 0 if metrics.pending >= self.batch_worth else DELAYS_WAITED * self.delay_s
             overdue = metrics.pending >= self.batch_worth if next_wait is None else next_wait > held_for + A_MOMENT_S
             found.append(metrics.pending > 0 and overdue)
             later = sample

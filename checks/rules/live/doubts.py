@@ -16,7 +16,9 @@ from stallproof.spec.triton.releases import Release, ReleaseTrait
 _AGAIN = "Run diagnose again."
 
 
-def reading_doubts(watch: ServerWatch, activities: Mapping[ModelKey, Activity], release: Release) -> Iterator[Undecided]:
+def reading_doubts(
+    watch: ServerWatch, activities: Mapping[ModelKey, Activity], release: Release
+) -> Iterator[Undecided]:
     """Each makes the verdict a partial one."""
     rules = tuple(rule.id for rule in rules_over(LiveServer))
 

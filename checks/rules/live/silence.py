@@ -75,5 +75,7 @@ def _callees_wait_s(activity: Activity, server: LiveServer) -> float:
     """Without its code, a Python model may call any other."""
     may_call_any = activity.key.name in server.without_code or activity.model.unresolved
     reached = server.system.reached_from(activity.key.name)
-    callees = (each for each in server.activities if each is not activity and (may_call_any or each.key.name in reached))
+    callees = (
+        each for each in server.activities if each is not activity and (may_call_any or each.key.name in reached)
+    )
     return max((each.whole.wait_s or 0 for each in callees), default=0)

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from stallproof.commands.check.view import CheckView, tally
@@ -147,7 +147,9 @@ def _table(rows: Sequence[ModelActivity], limits: DetailLimits) -> Iterator[Bloc
     headers = ("model", "instances", "busy", "answers", "mean batch", "wait ms", "pending", "verdict")
     yield table(headers, [cells(row) for row in shown], range(1, 7))
     if left_out := rows[len(shown) :]:
-        yield Paragraph(f"And {counted(len(left_out), 'more model')}; --format html or json shows all.", tone=Tone.QUIET)
+        yield Paragraph(
+            f"And {counted(len(left_out), 'more model')}; --format html or json shows all.", tone=Tone.QUIET
+        )
 
 
 def _plots(rows: Sequence[ModelActivity]) -> Iterator[Block]:

@@ -74,7 +74,7 @@ def served_models(watch: ServerWatch, local: Sequence[ReadDeployment], settings:
 
 
 def _flags(settings: Settings, local: Sequence[ReadDeployment]) -> tuple[ServerArgs, str | None]:
-    """With where they come from. A launcher that leaves the limiter off may not be the one in use, and is not trusted."""
+    """With where they come from. A launcher that leaves the limiter off is not trusted to be the one in use."""
     if settings.server_args is not None:
         return parse_server_args(settings.server_args), "--server-args or the settings"
     if local and local[0].launchers and local[0].reading.flags.server.limiter_on:
@@ -105,7 +105,9 @@ def _folder(name: str, versions: list[int], config: Mapping[str, Any], home: Rea
         with suppress(Refused, InputError):
             written = read_draft(folder, file_of(folder), home.reading, []).config.parameters
             parameters = {key: value.string_value for key, value in written.items()}
-    return replace(folder, versions=tuple(versions), text=as_pbtxt({**config, "name": name}, versions, parameters, name))
+    return replace(
+        folder, versions=tuple(versions), text=as_pbtxt({**config, "name": name}, versions, parameters, name)
+    )
 
 
 def _has_code(folder: ModelFolder, config: Mapping[str, Any]) -> bool:

@@ -1,0 +1,1 @@
+"""`stallproof alerts`: Prometheus rules for the states that `diagnose` tells apart."""
