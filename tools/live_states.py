@@ -104,6 +104,7 @@ class ServerState:
     reach: Callable[[LiveTraffic], Awaitable[None]]  # returns once the state holds; the traffic that it started goes on
     calls: Mapping[str, str] = field(default_factory=dict)
     server_args: tuple[str, ...] = ()
+    period_s: int = 10  # the metrics are scraped for this long, after which the state repeats
     preempts: bool = False  # a woken thread may take the core from the one that woke it, which the keeper prevents
 
     def write(self, repository: Path) -> Path:
@@ -217,7 +218,7 @@ _EVERY_MODEL = ("tokenizer", "translate", "summarize")
 STATES = {
     "short-delay": ServerState({"ranker": model(3, 8, "max_queue_delay_microseconds: 30000")}, steady(20, rate=60)),
     "long-delay": ServerState({"ranker": model(4, 64, "max_queue_delay_microseconds: 400000")}, steady(12, rate=48)),
-    "slow-model": ServerState({"ranker": model()}, slow(answered_first=True)),
+    "slow-model": ServerState({"ranker": model()}, slow(answered_first=True), period_s=14),
     "slow-model-cold": ServerState({"ranker": model()}, slow(answered_first=False)),
     "bursts": ServerState({"ranker": model(2)}, bursts),
     "saturated": ServerState({"ranker": model(3, 4, "")}, steady(40, clients=40)),
@@ -331,6 +332,9 @@ def record(name: str, folder: Path) -> None:
 
         server = Address.of_server(triton.url)
         watch = watch_server(server, server.metrics(triton.metrics_url), {}, 10, scrape)
+        for _ in range(4 * (STATES[name].period_s - 10)):
+            time.sleep(0.25)
+            scrape()
     (folder / f"{name}.json").write_text(recording_text(watch))
     (folder / f"{name}.metrics.json.gz").write_bytes(gzip.compress(json.dumps(scrapes).encode(), mtime=0))
 

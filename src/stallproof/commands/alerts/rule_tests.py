@@ -1,4 +1,4 @@
-"""Tests for `promtool test rules`: each alert fires in its own state, and stays silent in the healthy ones beside it."""
+"""Tests for `promtool test rules`: each alert fires in its own state, and is silent in the healthy ones beside it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -78,7 +78,8 @@ def _notes(repositories: Sequence[Repository], models: Sequence[ModelSizing], wi
         )
     oldest = min(repository.releases[-1] for repository in repositories)
     if not ReleaseTrait.PENDING_METRIC.is_in(oldest):
-        yield f"Triton {oldest} has no {PENDING}, which these alerts need: upgrade to {ReleaseTrait.PENDING_METRIC.since}."
+        since = ReleaseTrait.PENDING_METRIC.since
+        yield f"Triton {oldest} has no {PENDING}, which these alerts need: upgrade to {since}."
 
 
 def _blind_spots(
