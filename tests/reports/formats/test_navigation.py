@@ -14,8 +14,10 @@ EXAMPLES = ROOT / "examples"
 LONG_NAME = "a_model_whose_name_goes_on_for_a_very_long_time_and_then_some"
 # For each command, its command line. Where that is slow or needs a server, a record.
 PAGES = {
+    "alerts": ["alerts", EXAMPLES / "consumer-drift"],
     "audit": records.audit_report(LONG_NAME),
     "check": ["check", EXAMPLES / "consumer-drift", EXAMPLES / "autoscaler", DATA / "cases/self-call"],
+    "diagnose": ["diagnose", DATA / "live/head-of-line.json"],
     "explain": ["explain", "consumer-drift"],
     "forecast": ["forecast", EXAMPLES / "consumer-drift.fixed/ranker", "--rate", 50, "--run-ms", "1:8", "--p99", 9],
     "replay": ReplayView(records.replay_report(LONG_NAME), "scenario.json"),
