@@ -8,7 +8,7 @@ them one at a time. A finding that an earlier edit cured, or moved, is so never 
 import difflib
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,12 +33,14 @@ class FixedFiles:
 
 def fixed_files(report: CheckReport, check: Callable[[], CheckReport]) -> FixedFiles:
     fixed = FixedFiles(report, report)
-    untried = {_identity(finding) for finding in report.findings}
-    while chosen := list(_independent([each for each in fixed.after.findings if _identity(each) in untried])):
+    rules = {finding.rule for finding in report.findings}
+    tried: set[object] = set()
+    # Curing an alert can bring to light the same fault in the recording rule that it read.
+    while chosen := _independent([f for f in fixed.after.findings if f.rule in rules and _identity(f) not in tried]):
         if not _try(fixed, chosen, check) and len(chosen) > 1:
             for finding in chosen:
                 _try(fixed, [finding], check)
-        untried -= set(map(_identity, chosen))
+        tried |= set(map(_identity, chosen))
     return fixed
 
 
@@ -49,7 +51,7 @@ def _identity(finding: Finding) -> object:
     return finding.rule, finding.file, finding.subject, finding.models
 
 
-def _independent(findings: Sequence[Finding]) -> Iterator[Finding]:
+def _independent(findings: Sequence[Finding]) -> list[Finding]:
     """Findings that share no config and no query, from the last line up, so that no edit moves another."""
     taken: set[object] = set()
     chosen = []
@@ -58,7 +60,7 @@ def _independent(findings: Sequence[Finding]) -> Iterator[Finding]:
         if touched and taken.isdisjoint(touched):
             taken |= touched
             chosen.append(finding)
-    yield from sorted(chosen, key=lambda finding: -finding.line)
+    return sorted(chosen, key=lambda finding: -finding.line)
 
 
 def _try(fixed: FixedFiles, findings: Sequence[Finding], check: Callable[[], CheckReport]) -> bool:

@@ -39,14 +39,21 @@ def with_string(text: str, line: int, old: str, new: str) -> str:
         ]
         written = re.sub(r"\s*\n\s*", " ", _WORD.sub(lambda word: "" if word[1] else word[0], written))
         written = (written if old_from else written.lstrip()) if spans[old_to:] else written.rstrip()
-        before, after = text[left : spans[old_from][0] if spans[old_from:] else left], ""
-        if old_to > old_from:
-            after = text[spans[old_to - 1][1] : right]
-        written = written.lstrip() if _breaks(before) else written
-        written = written.rstrip() if _breaks(after) else written
-        kept = [gap if _breaks(gap) else "" for gap in (before, after)]
-        text = text[:left] + kept[0] + escaped(written) + (kept[1] if written or not kept[0] else "") + text[right:]
+        gaps = [text[spans[n - 1][1] : spans[n][0]] for n in range(max(old_from, 1), min(old_to + 1, len(spans)))]
+        text = text[:left] + _with_breaks(written, gaps, old_from > 0, escaped) + text[right:]
     return text
+
+
+def _with_breaks(written: str, gaps: list[str], follows_a_word: bool, escaped: Callable[[str], str]) -> str:
+    """New words in the place of old ones, with the line breaks that stood before, between and after those."""
+    breaks = list(filter(_breaks, gaps))
+    kept = "".join(gap for gap in breaks if "#" in gap) or "".join(breaks[:1])
+    if not kept:
+        return escaped(written)
+    # A line is best broken before an operator, and else after the brackets that close what came before.
+    closers = len(written) - len(written.lstrip(")]}")) if follows_a_word and _breaks(gaps[0]) else len(written)
+    at = operator.start() if (operator := re.search(r"\s[-+*/]\s", written)) else closers
+    return escaped(written[:at].rstrip()) + kept + escaped(written[at:].lstrip())
 
 
 def _breaks(gap: str) -> bool:
