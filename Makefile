@@ -2,10 +2,10 @@
 PYTHON ?= python3
 INSTALL = pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: verify test test-fast lint conformance bench constraints clean
+.PHONY: verify test test-fast lint conformance mutate bench constraints clean
 
 verify: .venv/ready
-	.venv/bin/stallproof verify --jobs 2
+	.venv/bin/stallproof verify
 
 test: .venv-dev/ready
 	.venv-dev/bin/pytest -n 2 --dist loadfile
@@ -23,6 +23,10 @@ SCENARIOS ?= 200
 SEED ?= 0
 conformance: .venv-dev/ready
 	.venv-dev/bin/python -m tools.conformance --scenarios $(SCENARIOS) --seed $(SEED)
+
+MUTANTS ?= 100
+mutate: .venv/ready
+	.venv/bin/python -m tools.mutation --mutants $(MUTANTS) --seed $(SEED)
 
 bench: .venv/ready
 	.venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt pyyaml

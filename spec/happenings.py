@@ -31,6 +31,9 @@ class SeenRequest(Protocol):
     end: bool
     step_run_ns: tuple[tuple[str, int], ...]
 
+    @property
+    def from_client(self) -> bool: ...
+
 
 Requests = tuple[SeenRequest, ...]
 
@@ -76,8 +79,6 @@ class GateCheck(AtBatcher):
 
 @dataclass(slots=True)
 class SleepEnd(AtBatcher):
-    """Only of a sleep at the gate."""
-
     gate_open: bool
 
 
@@ -193,6 +194,14 @@ class Staging(Happening):
 
 
 @dataclass(slots=True)
+class TakingTheTop(Happening):
+    """An instance that has just been staged is on top of the heap."""
+
+    staged: RankedInstance
+    others: tuple[RankedInstance, ...]
+
+
+@dataclass(slots=True)
 class Granting(Happening):
     """Only under an allocator that promises to go by rank."""
 
@@ -218,6 +227,7 @@ class Loading(Happening):
     wanted: tuple[Instance, ...]
     threads: tuple[tuple[Instance, ...], ...]  # the instances of each thread that is not about to exit
     ranks: tuple[int, ...] | None  # of those instances, after the first load with the limiter on
+    not_started: tuple[str, ...]  # after the first load: the instances that are not warm and idle
 
 
 @dataclass(slots=True)

@@ -51,6 +51,7 @@ class Snapshot:
     batchers: tuple[BatcherView, ...]
     executions: tuple[ExecutionView, ...]
     limiter: LimiterView
+    counted_in_use: Mapping[Pool, int]  # by the limiter itself
     ledger: LedgerView
     awaited: tuple[str, ...]  # the clients' unanswered requests; if there are none, the unanswered calls
     overlooked: tuple[str, ...]  # instances with no work, though a payload that they could run waits for the limiter

@@ -3,7 +3,7 @@
 import importlib
 import time
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import chain
 
 from stallproof.checks.engines.task import OUT_OF_TIME, Task, VerifyOptions
@@ -11,7 +11,7 @@ from stallproof.checks.harness.crashes import crash_of, endless_steps_raised
 from stallproof.jobs.executor import Executor
 from stallproof.spec.errors import InputError
 from stallproof.spec.properties import PROPERTIES
-from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
+from stallproof.spec.results.verdicts import Engine, LockGraph, Result, Subject, Verdict
 
 # The modules that make tasks, quickest first, so that a short budget decides the most. Each is imported on use.
 ENGINES = {
@@ -21,18 +21,21 @@ ENGINES = {
     (Engine.LOCK_GRAPH, Subject.IMPLEMENTATION): "stallproof.checks.engines.lock_order",
     (Engine.HYPOTHESIS, Subject.IMPLEMENTATION): "stallproof.checks.engines.sampling.engine",
 }
+_OF_SCENARIOS = ((Engine.EXPLORER, Subject.IMPLEMENTATION), (Engine.LOCK_GRAPH, Subject.IMPLEMENTATION))
 INTERRUPTED = "Ctrl-C ended the run"
 
 
 def plan(
     variants: Sequence[VerifyOptions], engines: Collection[Engine] = (), subjects: Collection[Subject] = ()
 ) -> list[Task]:
+    chosen = [pair for pair in ENGINES if pair[0] in (engines or Engine) and pair[1] in (subjects or Subject)]
+    both = all(pair in chosen for pair in _OF_SCENARIOS)
     return [
         task
-        for (engine, subject), module in ENGINES.items()
-        if engine in (engines or Engine) and subject in (subjects or Subject)
+        for pair in chosen
         for options in variants
-        for task in importlib.import_module(module).tasks(options)
+        if options.scenario is None or pair in _OF_SCENARIOS
+        for task in importlib.import_module(ENGINES[pair]).tasks(replace(options, explorer_records_locks=both))
         if task.properties
     ]
 
@@ -64,15 +67,16 @@ def run_tasks(tasks: Sequence[Task], executor: Executor) -> tuple[list[Result], 
     every = [done.get(index) or _not_run(task, INTERRUPTED) for index, task in enumerate(tasks)]
     if not stopped and any(OUT_OF_TIME in result.detail for result in chain(*every)):
         stopped = OUT_OF_TIME
-    return combined(chain(*every)), stopped
+    return combined(chain(*every), own_system=any(task.options.scenario for task in tasks)), stopped
 
 
-def combined(results: Iterable[Result]) -> list[Result]:
+def combined(results: Iterable[Result], own_system: bool = False) -> list[Result]:
+    """On a user's own system, that no run meets what a property speaks of is an answer too."""
     groups: dict[tuple[object, ...], list[Result]] = {}
     for each in results:
         groups.setdefault((each.property, each.behaviour, each.engine, each.subject), []).append(each)
     order = list(PROPERTIES)
-    joined = _without_contradicted_proofs(list(map(_joined, groups.values())))
+    joined = _without_contradicted_proofs([_joined(parts, own_system) for parts in groups.values()])
     return sorted(joined, key=lambda result: (order.index(result.property), result.behaviour))
 
 
@@ -90,7 +94,9 @@ def _without_contradicted_proofs(results: list[Result]) -> list[Result]:
     return results
 
 
-def conclusion(results: Sequence[Result], side_by_side: bool, named: Collection[str]) -> tuple[int, str]:
+def conclusion(
+    results: Sequence[Result], side_by_side: bool, named: Collection[str], must_find: bool = True
+) -> tuple[int, str]:
     """The exit code, and a sentence. Side by side, released Triton must show its known faults and no others."""
     counted = [each for each in results if not each.trade_off or each.property in named]
     known = [each for each in counted if side_by_side and not each.behaviour and PROPERTIES[each.property].cured_by]
@@ -105,13 +111,18 @@ def conclusion(results: Sequence[Result], side_by_side: bool, named: Collection[
     unfound = [each for each in known if each.property not in found]
     if unknown := having(Verdict.UNKNOWN, [*rest, *unfound]):
         return 3, f"No unexpected violation, but not all was decided: {', '.join(unknown)}."
-    if unfound:
+    if unfound and must_find:
         return (
             1,
             f"Known faults of released Triton were not found: {', '.join(dict.fromkeys(e.property for e in unfound))}.",
         )
     if found:
-        return 0, "Each known fault is found in released Triton, and is gone with the patches."
+        return (
+            0,
+            "Each known fault is found in released Triton, and is gone with the patches."
+            if not unfound
+            else "Each fault that this release has is gone with the patches.",
+        )
     return 0, "No violation, within the bounds shown."
 
 
@@ -126,21 +137,34 @@ def _reading_effort(result: Result) -> tuple[bool, int]:
     return any(each.instance is not None for each in result.counterexample.scenario.requests), violation.step
 
 
-def _joined(parts: list[Result]) -> Result:
+def _all_locks(graphs: Sequence[LockGraph]) -> LockGraph:
+    edges = sorted({edge for graph in graphs for edge in graph.edges + graph.same_name}, key=astuple)
+    return LockGraph(
+        tuple(edge for edge in edges if edge.held != edge.taken),
+        tuple(sorted({cycle for graph in graphs for cycle in graph.cycles})),
+        tuple(edge for edge in edges if edge.held == edge.taken),
+    )
+
+
+def _joined(parts: list[Result], own_system: bool) -> Result:
     def union(values: Iterable[Iterable[str]]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(chain.from_iterable(values)))
 
     seconds, reached = round(sum(each.seconds for each in parts), 3), union(each.reached for each in parts)
     counts = [each.states for each in parts if each.states is not None]
     states = sum(counts) if counts else None
+    graphs = [each.lock_graph for each in parts if each.lock_graph]
+    locks = _all_locks(graphs) if graphs else None
     for verdict in (Verdict.VIOLATED, Verdict.UNKNOWN):
         if failed := [part for part in parts if part.verdict is verdict]:
-            return replace(min(failed, key=_reading_effort), seconds=seconds, reached=reached, states=states)
+            held = [part for part in parts if part.verdict is Verdict.EXHAUSTED and part.reached]
+            result = replace(min(failed, key=_reading_effort), held_on=union(each.searches for each in held))
+            return replace(result, seconds=seconds, reached=reached, states=states, lock_graph=locks)
     searches, assumptions = union(each.searches for each in parts), union(each.assumptions for each in parts)
     result = replace(parts[0], bound="; ".join(searches), searches=searches, assumptions=assumptions)
-    result = replace(result, seconds=seconds, reached=reached, states=states)
+    result = replace(result, seconds=seconds, reached=reached, states=states, lock_graph=locks)
     result = replace(result, detail="; ".join(each.detail for each in parts if each.detail))
-    if reached:
+    if reached or own_system:
         return result
     wanted = " or ".join(PROPERTIES[result.property].speaks_of)
     return replace(result, verdict=Verdict.UNKNOWN, detail=f"No run reached {wanted}, so the pass shows nothing.")

@@ -7,7 +7,8 @@ from math import inf
 
 from stallproof.checks.harness.stepped import Setup
 from stallproof.impl.allocators import allocator_for
-from stallproof.spec.properties import PROPERTIES, Situation
+from stallproof.spec.inputs.scenario import Scenario
+from stallproof.spec.properties import LOCK_ORDER, PROPERTIES, Situation
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 from stallproof.spec.triton.allocator import Allocator, traits_of
 from stallproof.spec.triton.behaviour import Behaviour
@@ -25,6 +26,8 @@ class VerifyOptions:
     deadline: float = inf  # by the wall clock, which other processes share
     allocator: Allocator | None = None
     requests: int | None = None  # the bound of each bench that counts them
+    scenario: Scenario | None = None  # its system is searched in place of the benches
+    explorer_records_locks: bool = False
 
     @property
     def out_of_time(self) -> bool:
@@ -57,7 +60,7 @@ class Task:
         behaviour = self.options.behaviour.patch_names
         return Result(
             property_id,
-            self.engine,
+            Engine.LOCK_GRAPH if property_id == LOCK_ORDER.id else self.engine,
             self.subject,
             behaviour,
             verdict,

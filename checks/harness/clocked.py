@@ -97,13 +97,16 @@ class VirtualTime(Observer):
                 self.step(thread, action)
                 self.settle()
                 if isinstance(thread, SchedulerThread) and thread in self.alarm_of:
-                    # Whatever next touches the model sets the alarm back to the end of the present sleep.
-                    self.set_alarm(thread, thread.next_useful_timer + TIMER_LATENESS)
+                    self._skip_pointless_sleeps(thread)
 
     def set_alarm(self, thread: Thread, time: float) -> None:
         if self.alarm_of.get(thread) != time:
             self.alarm_of[thread] = time
             heappush(self.alarms, (time, next(self.order), thread))
+
+    def _skip_pointless_sleeps(self, thread: SchedulerThread) -> None:
+        """Whatever next touches the model sets the alarm back to the end of the present sleep."""
+        self.set_alarm(thread, thread.next_useful_timer + TIMER_LATENESS)
 
     def _set_timer(self, thread: SchedulerThread) -> None:
         if thread.asleep and thread.timer_matters:

@@ -1,9 +1,7 @@
 """Turns an exception or an endless loop in the scheduler's code into something that a property can judge."""
 
-import ctypes
-import sys
+import signal
 import threading
-import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +12,6 @@ from stallproof.spec.happenings import Crashing
 LONGEST_STEP_SECONDS = 1.0  # of processor time; a step takes about ten microseconds
 _LOOKS_A_SECOND = 4
 _IMPLEMENTATION = "stallproof.impl."
-
-_watched_threads: set[int] = set()
 
 
 class EndlessStep(Exception):
@@ -41,36 +37,32 @@ def _in_implementation(frame: FrameType) -> bool:
 
 @contextmanager
 def endless_steps_raised(instances: int = 0) -> Iterator[None]:
-    """Raises `EndlessStep` in this thread, inside any one call to the scheduler's code that goes on too long.
+    """Raises `EndlessStep` inside any one call to the scheduler's code that goes on too long.
 
-    A second thread looks at this one's stack a few times a second, so steps pay nothing for it. It counts processor
-    time, which a busy machine does not stretch. Loading is one call, so many instances are given longer.
+    A timer looks at the stack a few times a second, so steps pay nothing for it. It counts processor time, which a busy
+    machine does not stretch. Loading is one call, so many instances are given longer. Python has such a timer only for
+    the main thread, and not on Windows.
     """
-    watched, done = threading.get_ident(), threading.Event()
-    if watched in _watched_threads:
+    possible = hasattr(signal, "SIGVTALRM") and threading.current_thread() is threading.main_thread()
+    if not possible or signal.getsignal(signal.SIGVTALRM) is not signal.SIG_DFL:
         yield
         return
-    patience = LONGEST_STEP_SECONDS + instances / 20
+    most_looks = _LOOKS_A_SECOND * (LONGEST_STEP_SECONDS + instances / 20)
+    call, looks = None, 0
 
-    def watch() -> None:
-        call, since, looks = None, 0.0, 0
-        while not done.wait(1 / _LOOKS_A_SECOND):
-            stack = [frame for frame, _ in traceback.walk_stack(sys._current_frames()[watched])]
-            outermost = next(filter(_in_implementation, reversed(stack)), None)
-            looks += 1
-            if outermost is not call or call is None:
-                call, since, looks = outermost, time.process_time(), 0
-            # The garbage collector can stop a step for a long time, but then this thread gets no looks either.
-            elif time.process_time() - since > patience and looks >= _LOOKS_A_SECOND - 1:
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(watched), ctypes.py_object(EndlessStep))
-                call = None
+    def look(number: int, innermost: FrameType | None) -> None:
+        nonlocal call, looks
+        stack = [frame for frame, _ in traceback.walk_stack(innermost)]
+        outermost = next(filter(_in_implementation, reversed(stack)), None)
+        call, looks = outermost, looks + 1 if outermost and outermost is call else 0
+        if looks >= most_looks:
+            call = None
+            raise EndlessStep
 
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    _watched_threads.add(watched)
+    signal.signal(signal.SIGVTALRM, look)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 1 / _LOOKS_A_SECOND, 1 / _LOOKS_A_SECOND)
     try:
         yield
     finally:
-        done.set()
-        watcher.join()
-        _watched_threads.discard(watched)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, signal.SIG_DFL)

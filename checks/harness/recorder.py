@@ -78,7 +78,7 @@ class Recorder(VirtualTime):
         own_allocator = any(step.grants is not None for step in scenario.schedule)
         self.witness: Witness | None = Witness(self.scheduler, scenario.behaviour, PROPERTIES.values(), own_allocator)
         self.context.observer = _Both(self, self.witness)
-        self._judge([])
+        self._judge(self.unbroken)
 
     @property
     def watching(self) -> bool:

@@ -1,6 +1,6 @@
 """Takes snapshots of a scheduler. What a counter should be is worked out from the queues, never from a counter."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 
@@ -15,6 +15,7 @@ from stallproof.impl.schedulers.interface import SchedulerThread, Waiting
 from stallproof.spec.inputs.scenario import Action
 from stallproof.spec.properties import Property, broken_at_rest
 from stallproof.spec.snapshot import BatcherView, ExecutionView, LedgerView, LimiterView, QueueView, Snapshot
+from stallproof.spec.triton.config import Pool
 from stallproof.spec.triton.releases import ReleaseTrait
 
 
@@ -59,6 +60,10 @@ class LiveSnapshot(Snapshot):
             tuple([(each.name, tuple(each.config.needs.items())) for each in staged]),
             at_rest=not any(worker.next is Action.ALLOCATE for model in models for worker in model.workers),
         )
+
+    @cached_property
+    def counted_in_use(self) -> Mapping[Pool, int]:  # type: ignore[override]
+        return self.scheduler.limiter.pools.used if self.scheduler.limiter else {}
 
     @cached_property
     def ledger(self) -> LedgerView:  # type: ignore[override]

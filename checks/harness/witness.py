@@ -102,16 +102,16 @@ class Witness(History):
             self.watches.after_step(thread)
 
     def _of_batcher(self, model: LoadedModel, batcher: SchedulerThread, action: Action | None) -> Event:
-        ends_wait_at_gate = action is Action.TIME_OUT and batcher.waiting is Waiting.AT_GATE
-        if not (ends_wait_at_gate or action in (Action.CHECK_GATE, Action.CHOOSE)):
+        ends_sleep = action is Action.TIME_OUT
+        if not (ends_sleep or action in (Action.CHECK_GATE, Action.CHOOSE)):
             return batcher.step()
         before, payload = _standing(model, batcher), batcher.open_payload
         if action is not Action.CHOOSE:
-            gate_open = bool(before.at_gate or before.queued) and gate_is_open(model)
+            gate_open = bool(before.at_gate or (before.queued and not ends_sleep)) and gate_is_open(model)
             event = batcher.step()
-            kind = seen.SleepEnd if ends_wait_at_gate else seen.GateCheck
+            kind = seen.SleepEnd if ends_sleep else seen.GateCheck
             happening = kind(*self._at_batcher(model, before), gate_open)
-            if ends_wait_at_gate and len(happening.after.queued) < len(before.queued):
+            if ends_sleep and len(happening.after.queued) < len(before.queued):
                 self.met(Situation.SWEEP)
             self.judge(happening)
             return event
@@ -192,7 +192,9 @@ class Witness(History):
         staying = [worker.served for worker in model.workers if worker not in model.leaving]
         threads = tuple(tuple(instance.config for instance in served) for served in staying)
         ranks = tuple(instance.rank for served in staying for instance in served) if first and model.limiter else None
-        self.judge(seen.Loading(model.name, model.config, wanted, threads, ranks))
+        instances = model.queues.instances if first else ()
+        not_started = tuple(each.name for each in instances if each.queue.payloads or each.waiting or each.staged_for)
+        self.judge(seen.Loading(model.name, model.config, wanted, threads, ranks, not_started))
 
     # What it hears within a step
 
@@ -241,6 +243,8 @@ class Witness(History):
 
     def _saw_staging(self, model: LoadedModel, name: str) -> None:
         instance = next(each for each in model.queues.instances if each.name == name)
+        if model.limiter and len(staged := model.limiter.staged) > 1 and staged[0] is instance:
+            self.judge(seen.TakingTheTop(_ranked(instance), tuple(map(_ranked, staged[1:]))))
         if (payload := instance.staged_for) is None or payload.bound_to:
             return
         if len(model.queues.instances) > 1:

@@ -156,6 +156,8 @@ class TraceRows:
             return None
         if self.marked is not None:
             return f"After step {self.marked + 1}: {self.violation.message}"
+        if self.violation.step < 0:
+            return f"While the models load, before the first step: {self.violation.message}"
         recorded = counted(len(self.run.trace), "recorded step")
         return f"At {moment(self.violation.at_ms)} ms, past the {recorded}: {self.violation.message}"
 

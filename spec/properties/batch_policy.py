@@ -8,6 +8,7 @@ from stallproof.spec.happenings import (
     LONGEST_SLEEP,
     MICROSECOND,
     Choosing,
+    Enqueuing,
     GateCheck,
     SleepEnd,
 )
@@ -119,8 +120,15 @@ def _on_gate_check(check: GateCheck) -> str | None:
 
 
 def _on_sleep_end(end: SleepEnd) -> str | None:
-    if not end.gate_open and end.after.sleep_ends != end.now + LONGEST_SLEEP:
+    if end.before.at_gate and not end.gate_open and end.after.sleep_ends != end.now + LONGEST_SLEEP:
         return f"{end.name} should wait at its closed gate for another 500 ms"
+    return None
+
+
+def _on_arrival(arrival: Enqueuing) -> str | None:
+    if arrival.before.next is not arrival.after.next and (arrival.refused or not arrival.gate_open):
+        though = "is refused" if arrival.refused else "finds the gate closed"
+        return f"{arrival.request.id} wakes {arrival.name}, though it {though}"
     return None
 
 
@@ -139,5 +147,5 @@ PROPERTY = Property(
     ),
     speaks_of=(Situation.BATCH, Situation.HOLDING_BACK),
     needs=Trait.BATCHER,
-    on={Choosing: _on_choice, GateCheck: _on_gate_check, SleepEnd: _on_sleep_end},
+    on={Enqueuing: _on_arrival, Choosing: _on_choice, GateCheck: _on_gate_check, SleepEnd: _on_sleep_end},
 )

@@ -13,8 +13,8 @@ def _on_step(step: CallOrFinish) -> str | None:
         return f"{step.thread} goes on before its call is answered"
     if step.called != (step.callees[: len(step.called)] if step.call else step.callees):
         return f"{step.thread} has called {list(step.called)}, and its model calls {list(step.callees)}"
-    if step.call and (step.call.batch, step.call.run_ns) != (1, 0):
-        return f"the call of {step.thread} should have a batch of 1, and take no time"
+    if step.call and (step.call.batch, step.call.run_ns, step.call.from_client) != (1, 0, False):
+        return f"the call of {step.thread} should be its own, have a batch of 1, and take no time"
     return None
 
 

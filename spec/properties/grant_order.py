@@ -6,6 +6,7 @@ from stallproof.spec.happenings import (
     Loading,
     Releasing,
     Staging,
+    TakingTheTop,
 )
 from stallproof.spec.properties._definition import Property, Trait
 from stallproof.spec.situations import Situation
@@ -16,6 +17,13 @@ def _on_staging(staging: Staging) -> str | None:
     for other in staging.available:
         if other.rank < staging.staged.rank:
             return f"{staging.staged.name} is staged, though {other.name} is available and ranks better"
+    return None
+
+
+def _on_new_top(top: TakingTheTop) -> str | None:
+    for other in top.others:
+        if other.rank <= top.staged.rank:
+            return f"{top.staged.name} is staged ahead of {other.name}, which came first and ranks no worse"
     return None
 
 
@@ -57,5 +65,11 @@ PROPERTY = Property(
     speaks_of=(Situation.CONTENTION,),
     needs=Trait.LIMITER,
     broken=_broken,
-    on={Staging: _on_staging, Granting: _on_grant, Releasing: _on_release, Loading: _on_loading},
+    on={
+        Staging: _on_staging,
+        TakingTheTop: _on_new_top,
+        Granting: _on_grant,
+        Releasing: _on_release,
+        Loading: _on_loading,
+    },
 )

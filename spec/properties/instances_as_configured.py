@@ -19,6 +19,8 @@ def _on_loading(loading: Loading) -> str | None:
     shared = [each.gpu for each in loaded if loading.config.device_blocking and each.gpu is not None]
     if len(loading.threads) != (due := len(loaded) - len(shared) + len(set(shared))):
         return f"{loading.model} has {len(loading.threads)} threads for its instances, and should have {due}"
+    if loading.not_started:
+        return f"{loading.not_started[0]} has not run its start-up payloads when its model has loaded"
     return None
 
 

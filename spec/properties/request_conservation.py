@@ -26,7 +26,11 @@ def _on_sending(sending: Sending) -> str | None:
     sent, got = sending.sent, sending.arrived
     shape = sent.shape if sending.config.tells_shapes_apart else 0
     due = sending.now, sent.batch, round(sent.run_ms * 1_000_000), sent.priority, sent.timeout_us, shape
-    if got is None or (got.arrived, got.batch, got.run_ns, got.priority, got.timeout_us, got.shape) != due:
+    if (
+        got is None
+        or not got.from_client
+        or (got.arrived, got.batch, got.run_ns, got.priority, got.timeout_us, got.shape) != due
+    ):
         return f"{sent.id} does not arrive as it was sent"
     return None
 

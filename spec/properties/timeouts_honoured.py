@@ -39,11 +39,11 @@ def _on_gate_check(check: GateCheck) -> str | None:
 
 def _on_sleep_end(end: SleepEnd) -> str | None:
     """After each sleep at a closed gate, later releases sweep out all that have expired."""
-    sweeps = not end.gate_open and ReleaseTrait.TIMEOUT_SWEEP.is_in(end.behaviour.release)
+    sweeps = end.before.at_gate and not end.gate_open and ReleaseTrait.TIMEOUT_SWEEP.is_in(end.behaviour.release)
     staying = tuple(each for each in end.before.queued if not (sweeps and to_be_rejected(each, end.batching, end.now)))
-    if end.after.queued != staying or end.after.rejected:
+    if end.after.queued != staying or end.after.rejected != (() if sweeps else end.before.rejected):
         kept = named((*end.after.queued, *end.after.rejected))
-        return f"after its sleep at the gate {end.name} keeps {kept}, and should keep {named(staying)}"
+        return f"after its sleep {end.name} keeps {kept}, and should keep {named(staying)}"
     return None
 
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from stallproof.spec.results.query_counterexample import QueryCounterexample
 from stallproof.spec.results.run import Run
+from stallproof.spec.triton.releases import DEFAULT_RELEASE, Release
 
 
 class Engine(StrEnum):
@@ -71,6 +72,19 @@ class Result:
     obligations: tuple[SavedObligation, ...] = ()
     searches: tuple[str, ...] = ()  # those that `bound` joins
     states: int | None = None  # that the explorer visited
+    held_on: tuple[str, ...] = ()  # where it is violated or unknown: the searches in which it held
+
+
+@dataclass(frozen=True)
+class NotRun:
+    """A line of the reference scheduler that no engine ran, or that always went the same way."""
+
+    file: str
+    line: int
+    function: str
+    code: str
+    is_branch: bool
+    reason: str | None  # why that is expected
 
 
 @dataclass(frozen=True)
@@ -82,6 +96,8 @@ class VerifyReport:
     stopped: str | None = None  # why it ended early: the budget, or Ctrl-C
     allocator: str | None = None
     named: tuple[str, ...] = ()  # the properties asked for by name; a trade-off counts only if it is
+    release: Release = DEFAULT_RELEASE
+    not_run: tuple[NotRun, ...] | None = None  # with `--coverage`
 
 
 class Ruling(StrEnum):

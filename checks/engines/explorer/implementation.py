@@ -4,43 +4,44 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from stallproof.checks.engines.explorer.benches import Bench, Reduction, all_benches
+from stallproof.checks.engines.explorer.benches import Bench, Reduction
 from stallproof.checks.engines.explorer.liveness import WEAK_FAIRNESS, endless_wait
+from stallproof.checks.engines.explorer.own_question import benches_for
 from stallproof.checks.engines.explorer.refinement import refinement_of, unmatched_step
 from stallproof.checks.engines.explorer.search import Search
 from stallproof.checks.engines.explorer.shortest import shortest_moves
+from stallproof.checks.engines.lock_order import lock_result
 from stallproof.checks.engines.task import Task, VerifyOptions, reached
 from stallproof.checks.harness.counterexample import counterexample
 from stallproof.checks.harness.stepped import Driver, Move
-from stallproof.spec.properties import PROPERTIES, Property
+from stallproof.impl.locks import LockLog
+from stallproof.spec.properties import LOCK_ORDER, PROPERTIES, Property
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 
-TIME = "Time moves in ticks, and any thread may be late by any number of them."
+TIME = (
+    "Time moves in jumps that each end a sleep, a delay or a timeout, and any thread may be late by any number of them."
+)
 
 
 def tasks(options: VerifyOptions) -> Iterator[Task]:
-    for bench in benches_for(options):
-        if options.allocator is None or bench.system.server.limiter_on:
-            yield task_for(bench, options)
-
-
-def benches_for(options: VerifyOptions) -> list[Bench]:
-    return all_benches(options.instances, options.requests)
+    return (task_for(bench, options) for bench in benches_for(options))
 
 
 def task_for(bench: Bench, options: VerifyOptions) -> Task:
-    properties = options.among(each.id for each in bench.properties)
+    judged = (*bench.properties, LOCK_ORDER) if options.explorer_records_locks else bench.properties
+    properties = options.among(each.id for each in judged)
     return Task(Engine.EXPLORER, Subject.IMPLEMENTATION, bench.about, properties, options, partial(_explore, bench))
 
 
 def _explore(bench: Bench, task: Task) -> list[Result]:
-    properties = [PROPERTIES[name] for name in task.properties]
+    properties = [PROPERTIES[name] for name in task.properties if name != LOCK_ORDER.id]
+    locks = LockLog() if LOCK_ORDER.id in task.properties else None
     observers: list[Callable[[Driver], Hashable]] = []
     refinement = refinement_of(bench, task.options)
     refined = [each for each in refinement.properties if each in properties] if refinement else []
     if refinement and refined:
         observers.append(refinement.abstraction)
-    graph = Search(bench, task.options).run(properties, observers, to_the_end=False)
+    graph = Search(bench, task.options, locks).run(properties, observers, to_the_end=locks is not None)
     unmet = [situation.value for situation in bench.reaches if situation not in graph.seen]
 
     def verdict(checked: Property) -> Result:
@@ -81,7 +82,7 @@ def _explore(bench: Bench, task: Task) -> list[Result]:
             states=len(graph.facts),
         )
         for each in properties
-    ]
+    ] + ([lock_result(task, locks, graph)] if locks else [])
 
 
 def _violated(bench: Bench, task: Task, name: str, moves: list[Move], loop: list[Move]) -> Result:

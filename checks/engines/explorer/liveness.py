@@ -17,7 +17,7 @@ from stallproof.checks.engines.explorer.space import SENDING, TICKING, Transitio
 from stallproof.checks.harness.stepped import Move
 from stallproof.spec.properties import EndlessWait, Property
 
-WEAK_FAIRNESS = "A thread whose step stays on offer takes it at last, so every execution ends."
+WEAK_FAIRNESS = "A thread that could go on is not held up for ever, so every execution ends."
 
 _Step = tuple[int, Transition, int]
 

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from random import Random
 from unittest import mock
 
 import hypothesis
@@ -13,6 +14,7 @@ from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.stateful import run_state_machine_as_test
 
 from stallproof.checks.engines.interrupts import interrupts_deferred
+from stallproof.checks.engines.sampling.by_the_clock import shortest, skipping_sleeps_is_sound, timed
 from stallproof.checks.engines.sampling.machines import (
     BatcherMachine,
     BoundPayloadMachine,
@@ -28,12 +30,14 @@ from stallproof.checks.engines.task import OUT_OF_TIME, Task, VerifyOptions, rea
 from stallproof.checks.harness.counterexample import counterexample
 from stallproof.checks.harness.crashes import crash_of
 from stallproof.checks.harness.shrink import prune
-from stallproof.checks.harness.stepped import Driver, Move
-from stallproof.spec.properties import NO_CRASH, PROPERTIES, Trait, judged_with
+from stallproof.checks.harness.simulator import simulate
+from stallproof.checks.harness.stepped import Driver, Move, Send
+from stallproof.spec.properties import NO_CRASH, NO_LOST_WAKEUP, PROPERTIES, Property, Trait, judged_with
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 
 DEFAULT_INSTANCES = 4
 RULES_A_RUN = 12
+SHARE_BY_THE_CLOCK = 4  # one run in so many is played again by the clock
 MACHINES = (BatcherMachine, BoundPayloadMachine, LimiterMachine, SequenceMachine, EnsembleMachine)
 
 
@@ -71,10 +75,36 @@ def _sample(machine: type[SchedulerMachine], task: Task) -> list[Result]:
         else:
             detail = f"{campaign.runs} runs of {campaign.steps:,} steps in all"
             judged = {each: task.result(each.id, Verdict.SAMPLED, detail) for each in unbroken}
+            judged |= _by_the_clock(task, campaign)
         for each, result in judged.items():
             unbroken.remove(each)
             results[each.id] = replace(result, reached=reached(each.id, campaign.seen))
     return [results[name] for name in task.properties]
+
+
+def _by_the_clock(task: Task, campaign: Campaign) -> dict[Property, Result]:
+    """The properties that do not hold there. A scenario cannot name a user's allocator."""
+    failed: dict[Property, Result] = {}
+    draw = Random(task.options.seed)
+    busiest = sorted(campaign.traffic, key=lambda run: -sum(isinstance(move, Send) for move in run[1]))
+    for setup, moves in busiest[: len(busiest) // SHARE_BY_THE_CLOCK] if task.options.allocator is None else ():
+        if task.options.out_of_time:
+            why = f"It stopped, as {OUT_OF_TIME}."
+            return {each: task.result(each.id, Verdict.UNKNOWN, why) for each in campaign.properties} | failed
+        run = simulate(timed(setup, moves, draw))
+        for each in campaign.properties:
+            if each not in failed and run.violation(each.id):
+                short = shortest(run, each.id)
+                message = next(found.message for found in short.violations if found.property == each.id)
+                failed[each] = replace(task.result(each.id, Verdict.VIOLATED, message), counterexample=short)
+        if run.violation(NO_CRASH.id):
+            break
+        if NO_LOST_WAKEUP in campaign.properties and not run.violations and not skipping_sleeps_is_sound(run):
+            why = "A run by the clock changes if the sleeps that the scheduler calls pointless are played."
+            failed.setdefault(
+                NO_LOST_WAKEUP, replace(task.result(NO_LOST_WAKEUP.id, Verdict.UNKNOWN, why), counterexample=run)
+            )
+    return failed
 
 
 def _run(machine: type[SchedulerMachine], campaign: Campaign) -> bool:

@@ -48,6 +48,7 @@ class Campaign:
     most_instances: int
     interrupted: Event
     seen: set[Situation] = field(default_factory=set)
+    traffic: list[tuple[Setup, list[Move]]] = field(default_factory=list)  # of each run
     runs: int = 0
     steps: int = 0
     last_run: float = inf
@@ -100,6 +101,7 @@ class SchedulerMachine(RuleBasedStateMachine):
         self.driver.history.seen = self.campaign.seen
         self.models = list(self.driver.scheduler.models.values())
         self.campaign.runs += 1
+        self.campaign.traffic.append((self.setup, self.moves))
 
     @rule(pick=picks, steps=st.integers(1, 3))
     def one_thread_gets_ahead(self, pick: int, steps: int) -> None:

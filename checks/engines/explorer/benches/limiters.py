@@ -60,8 +60,8 @@ def contended(title: str, system: System, requests: int) -> Bench:
 def starvation() -> Bench:
     system = unequal_needs()
     return Bench(
-        "3 models that need 2, 1 and 1 of a resource's 2: unlimited traffic, with 1 request a model at a time, in "
-        "which the models that get turns stay within 1 execution of each other",
+        "one model that needs both units of a resource, beside 2 that need 1 each: unlimited traffic, 1 request a "
+        "model at a time, while the models that get turns stay within 1 execution of each other",
         system,
         tuple(map(Send, system.models)),
         Reduction.LOCAL_STEPS,
@@ -73,7 +73,7 @@ def starvation() -> Bench:
 
 def _all(instances: int) -> Iterator[Bench]:
     yield contended("2 callers that share a resource", head_of_line(), 3)
-    yield contended("3 models that need 2, 1 and 1 of a resource's 2", unequal_needs(), 4)
+    yield contended("one model that needs both units of a resource, beside 2 that need 1 each", unequal_needs(), 4)
     bystander = limited({"a": (0,), "b": (0,), "x": (1, 1)}, 1, {"b": ("a",)})
     yield contended("a caller beside 2 instances that share a resource", bystander, 4)
     needs = {"a": _needing("S"), "b": _needing("R"), "x": _needing("R", "S")}

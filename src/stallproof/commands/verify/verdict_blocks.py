@@ -6,8 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from stallproof.reports.document.blocks import Block, Bullets, Cell, Paragraph, Section, Tone, Trace, prose, table
 from stallproof.reports.document.evidence import edge_list, lock_blocks
 from stallproof.reports.document.words import behaviour_name, counted, one_line, sentence
+from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.properties import PROPERTIES
-from stallproof.spec.results.verdicts import Engine, LockGraph, Result, Verdict
+from stallproof.spec.results.verdicts import Engine, LockGraph, NotRun, Result, Verdict
+from stallproof.spec.triton.behaviour import Behaviour, parse_patches
+from stallproof.spec.triton.releases import Release
 
 Patches = tuple[str, ...]
 
@@ -92,11 +95,51 @@ def violation_section(violated: Sequence[Result]) -> Section:
 def _violation_blocks(violated: Sequence[Result]) -> Iterator[Block]:
     best = min(violated, key=_clearest)
     yield from [Trace(best.counterexample, best.property)] if best.counterexample else prose(best.detail)
+    yield from _configuration(best.counterexample.scenario) if best.counterexample else prose(best.bound, "Found on")
     for result in violated:
         if result.engine is Engine.Z3 and result is not best:
             yield from prose(result.detail, "z3")
     if best.lock_graph:
         yield from lock_blocks(best.lock_graph)
+
+
+def _configuration(scenario: Scenario) -> Iterator[Block]:
+    saved = scenario.to_json()
+    lines = [f"{name}: {' '.join(text.split()) or 'one instance'}" for name, text in saved["models"].items()]
+    for name, steps in saved.get("ensembles", {}).items():
+        listed = (step["model"] + (f" after {step['after']}" if step["after"] else "") for step in steps)
+        lines.append(f"{name}: an ensemble whose steps, from 0, are {'; '.join(listed)}")
+    lines += [f"{name} has one thread for all its instances on a GPU" for name in saved.get("device_blocking", ())]
+    lines += [f"{caller} calls {', then '.join(callees)}" for caller, callees in saved["calls"].items()]
+    lines += [f"server flags: {' '.join(saved['server_args'])}"] if saved["server_args"] else []
+    yield Section("Configuration", [Bullets(lines)])
+
+
+def cured_sections(results: Sequence[Result], release: Release) -> Iterator[Section]:
+    """Where the release has part of a fault's cure: what that cured, and what it left."""
+    built_in = Behaviour(release=release).in_force
+    for result in results:
+        cure = PROPERTIES[result.property].cured_by
+        partly = cure and built_in & parse_patches([cure])
+        if partly and not result.behaviour and result.verdict is Verdict.VIOLATED and result.held_on:
+            title = f"{release} has {', '.join(sorted(partly))}, which cures part of {result.property}"
+            left = Paragraph(sentence(result.bound), "Still violated on")
+            yield Section(title, [Paragraph("It now holds on:"), Bullets(result.held_on), left])
+
+
+def coverage_sections(not_run: Sequence[NotRun]) -> Iterator[Section]:
+    def line(gap: NotRun) -> str:
+        return f"{gap.file}:{gap.line} in {gap.function}: {'one way of ' if gap.is_branch else ''}`{gap.code}`"
+
+    by_reason: dict[str | None, list[str]] = defaultdict(list)
+    for gap in not_run:
+        by_reason[gap.reason].append(line(gap))
+    unexplained = by_reason.pop(None, [])
+    title = f"Not run by any engine, for no stated reason: {counted(len(unexplained), 'line')}"
+    yield Section(title, [Bullets(unexplained)] if unexplained else [], Tone.WARN if unexplained else Tone.GOOD)
+    if by_reason:
+        blocks = [block for reason, lines in by_reason.items() for block in (Paragraph(reason or ""), Bullets(lines))]
+        yield Section("Not run, for a stated reason", blocks)
 
 
 def violation_line(violated: Sequence[Result]) -> Paragraph:

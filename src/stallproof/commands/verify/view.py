@@ -1,11 +1,13 @@
 """What `verify` says."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from stallproof.commands.verify.verdict_blocks import (
     behaviours,
     by_cell,
+    coverage_sections,
+    cured_sections,
     evidence_sections,
     scope_sections,
     under,
@@ -54,6 +56,8 @@ class VerifyView(View):
             )
         blocks.append(_assumed(report))
         blocks += evidence_sections(report.results) if limits.extras else _in_short(report, limits.verbose)
+        blocks += cured_sections(report.results, report.release)
+        blocks += coverage_sections(report.not_run) if report.not_run is not None else ()
         result = Paragraph(sentence(report.conclusion), tone=EXIT_TONES[report.exit_code])
         return Outline(titled(self.command, _checked(report)), blocks, result, list(_next_steps(report, limits)))
 
@@ -64,6 +68,8 @@ class VerifyView(View):
             "seed": report.seed,
             "stopped": report.stopped,
             "allocator": report.allocator,
+            "triton_version": str(report.release),
+            "not_run": None if report.not_run is None else [asdict(each) for each in report.not_run],
             "results": [_result_fields(result) for result in report.results],
         }
 
@@ -92,7 +98,7 @@ def _checked(report: VerifyReport) -> str:
 
 def _assumed(report: VerifyReport) -> Block:
     allocator = f"; allocator {report.allocator}" if report.allocator else ""
-    return Paragraph(f"{_checked(report)}{allocator}; seed {report.seed}.", "Assumed")
+    return Paragraph(f"{_checked(report)}; release {report.release}{allocator}; seed {report.seed}.", "Assumed")
 
 
 def _in_short(report: VerifyReport, verbose: bool) -> Iterator[Block]:
@@ -138,6 +144,7 @@ def _result_fields(result: Result) -> Json:
         "verdict": result.verdict.value,
         "bound": result.bound,
         "states": result.states,
+        "held_on": result.held_on,
         "seconds": round(result.seconds, 3),
         "detail": result.detail,
         "assumptions": result.assumptions,
