@@ -13,7 +13,8 @@ from dataclasses import replace
 from itertools import chain
 
 from stallproof.checks.harness.simulator import simulate
-from stallproof.spec.inputs.scenario import Observation, Reload
+from stallproof.spec.inputs.scenario import Observation, Reload, StepObservation
+from stallproof.spec.properties import NO_CRASH
 from stallproof.spec.results.run import Run
 
 TOLERANCE_MS = 25.0
@@ -31,17 +32,31 @@ def differing(
     ends += [call.answered_ms for call in run.log if call.id not in run.observed and call.answered_ms is not None]
     ends.sort()
 
+    def in_time(due: float | None, real: float | None) -> bool:
+        if due is None or real is None:
+            return True
+        return -tolerance_ms <= real - due <= max(tolerance_ms, overhead_ms * bisect_right(ends, due))
+
+    def ran_alike(ours: Observation | StepObservation, theirs: Observation | StepObservation) -> bool:
+        same = (ours.batch_size, len(ours.steps)) == (theirs.batch_size, len(theirs.steps))
+        return same and in_time(ours.start_ms, theirs.start_ms) and all(map(ran_alike, ours.steps, theirs.steps))
+
     def alike(ours: Observation, theirs: Observation) -> bool:
-        if (ours.outcome, ours.batch_size) != (theirs.outcome, theirs.batch_size):
-            return False
-        times = ((ours.start_ms, theirs.start_ms), (ours.end_ms, theirs.end_ms))
-        return all(
-            -tolerance_ms <= real - due <= max(tolerance_ms, overhead_ms * bisect_right(ends, due))
-            for due, real in times
-            if due is not None and real is not None
-        )
+        return ours.outcome is theirs.outcome and ran_alike(ours, theirs) and in_time(ours.end_ms, theirs.end_ms)
 
     return tuple(name for name, ours in run.observed.items() if not alike(ours, observed[name]))
+
+
+def left_to_chance(run: Run) -> set[str]:
+    """The requests that are in the server, or still to come, when it frees memory that is in use.
+
+    A real server dies only when it next touches that memory, and may answer some of them first.
+    """
+    crash = run.violation(NO_CRASH.id)
+    if crash is None:
+        return set()
+    answered = {entry.id for entry in run.log if entry.answered_ms is not None and entry.answered_ms < crash.at_ms}
+    return run.observed.keys() - answered
 
 
 def hangs_on_timing(run: Run) -> bool:
@@ -70,7 +85,12 @@ def reloads_at_rest(run: Run) -> list[Reload]:
 def _nearby(run: Run, jitter_ms: float, count: int) -> Iterator[Run]:
     """Runs in which arrivals and executions are a little late. A call's lateness is added to its caller's."""
     draws, scenario = random.Random(0), run.scenario
-    calls = scenario.system.calls
+    system, calls = scenario.system, scenario.system.calls
+
+    def executions(model: str) -> int:
+        """Its own, and roughly those that its calls bring."""
+        runners = [each for callee in calls.get(model, ()) for each in system.step_models(callee)]
+        return 1 + sum(1 + len(calls.get(each, ())) for each in runners)
 
     def late(steps: int = 1) -> float:
         return draws.uniform(0, steps * jitter_ms)
@@ -78,8 +98,11 @@ def _nearby(run: Run, jitter_ms: float, count: int) -> Iterator[Run]:
     for _ in range(count):
         requests = []
         for request in scenario.requests:
-            steps = 1 + sum(1 + len(calls.get(callee, ())) for callee in calls.get(request.model, ()))
-            requests.append(replace(request, at_ms=request.at_ms + late(), run_ms=request.run_ms + late(steps)))
+            own = dict(request.step_run_ms)
+            runners = system.step_models(request.model) if system.models[request.model].ensemble else []
+            by_step = tuple((name, own.get(name, request.run_ms) + late(executions(name))) for name in runners)
+            run_ms = request.run_ms + late(executions(request.model))
+            requests.append(replace(request, at_ms=request.at_ms + late(), run_ms=run_ms, step_run_ms=by_step))
         reloads = tuple(replace(reload, at_ms=reload.at_ms + jitter_ms / 2) for reload in scenario.reloads)
         until_ms = max(0, scenario.until_ms + late(2) - jitter_ms)
         yield simulate(replace(scenario, requests=tuple(requests), reloads=reloads, until_ms=until_ms))

@@ -11,6 +11,7 @@ import contextlib
 import ctypes
 import json
 import os
+import resource
 import select
 import shutil
 import signal
@@ -48,6 +49,7 @@ def keep(scratch: Path) -> None:
 def _serve(scratch: Path, command: list[str], environment: dict[str, str]) -> None:
     """Returns when the input closes. If the server ends sooner, prints how."""
     _take_turns_on_one_core()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a scenario may crash it on purpose
     try:
         with (scratch / LOG).open("wb") as log:
             server = subprocess.Popen(

@@ -1,16 +1,27 @@
 """The scratch model repository. Models and resources go by numbered aliases, so no text of the user's is in it."""
 
 import json
+import math
 import re
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
+from typing import NamedTuple
 
+from stallproof.checks.replay.tensors import SEEN_WIDTH, Tensors
 from stallproof.spec.inputs.scenario import Request, Scenario
-from stallproof.spec.triton.config import Instance, ModelConfig
+from stallproof.spec.triton.config import Ensemble, Instance
 from stallproof.spec.triton.config_text import config_text, quoted
+from stallproof.spec.triton.releases import Release, ReleaseTrait
 
-ORDER_WIDTH = 2  # the numbers that a stand-in reads from a request
+
+class SeenExecution(NamedTuple):
+    """What a stand-in reports. Times are in seconds, on the machine's monotonic clock."""
+
+    start: float
+    end: float
+    batch_size: float
+    overslept: float
 
 
 class StandInRepository:
@@ -21,8 +32,8 @@ class StandInRepository:
         names = [resource.name for instance in every_instance(scenario) for resource in instance.resources]
         names += [limit.name for limit in self._system.server.limits]
         self._resources = {name: f"resource_{index}_" for index, name in enumerate(dict.fromkeys(names))}
-        shapes = sorted({0, *(request.shape for request in scenario.requests)}, key=abs)
-        self._widths = {shape: ORDER_WIDTH + index for index, shape in enumerate(shapes)}
+        self._release = scenario.behaviour.release
+        self._tensors = Tensors(scenario)
 
     @property
     def server_args(self) -> tuple[str, ...]:
@@ -36,31 +47,52 @@ class StandInRepository:
         for name, model in self._system.models.items():
             version = self.folder / self.aliases[name] / "1"
             version.mkdir(parents=True)
+            if model.ensemble:
+                self._write_ensemble(name, model.ensemble)
+                continue
             (version / "model.py").write_bytes(code)
             # Takes the folder's name. Cached bytecode would count as a change, and make the next reload a full one.
             (version / "__pycache__").touch()
             self.write_config(name, model.instances)
 
     def write_config(self, name: str, instances: tuple[Instance, ...]) -> None:
-        model = self._system.models[name]
         callees = [
-            (self.aliases[callee], self._tensor_shape(self._system.models[callee], 1, 0))
+            (self.aliases[callee], self._tensors.shapes(callee), self._tensors.outputs(callee))
             for callee in self._system.calls.get(name, ())
         ]
+        model = self._system.models[name]
         scheduling = replace(model, instances=tuple(map(self._aliased, instances)), variable_shape=False)
-        (self.folder / self.aliases[name] / "config.pbtxt").write_text(
-            f'backend: "python"\n{config_text(scheduling)}'
-            f'input {{ name: "ORDER" data_type: TYPE_FP64 dims: {-1 if model.variable_shape else ORDER_WIDTH} }}\n'
-            'output { name: "SEEN" data_type: TYPE_FP64 dims: 4 }\n'
-            f'parameters {{ key: "callees" value {{ string_value: {quoted(json.dumps(callees))} }} }}\n'
+        parameter = f'parameters {{ key: "callees" value {{ string_value: {quoted(json.dumps(callees))} }} }}'
+        self._write_lines(name, 'backend: "python"', config_text(scheduling), parameter)
+
+    def _write_ensemble(self, name: str, ensemble: Ensemble) -> None:
+        steps = (
+            f'step {{ model_name: "{self.aliases[step.model]}" model_version: -1 {maps} }}'
+            for step, maps in zip(ensemble.steps, self._tensors.wiring(ensemble), strict=True)
         )
+        cap = f"max_inflight_requests: {ensemble.max_inflight}" if has_effective_cap(ensemble, self._release) else ""
+        self._write_lines(name, 'platform: "ensemble"', "ensemble_scheduling {", *steps, cap, "}")
+
+    def _write_lines(self, name: str, *lines: str) -> None:
+        text = "\n".join([*lines, *self._tensors.declarations(name), ""])
+        (self.folder / self.aliases[name] / "config.pbtxt").write_text(text)
 
     def request_body(self, request: Request, hold_until: float) -> bytes:
-        shape = self._tensor_shape(self._system.models[request.model], request.batch, request.shape)
-        row = [request.run_ms / 1000, hold_until] + [0] * (shape[-1] - ORDER_WIDTH)
-        order = {"name": "ORDER", "datatype": "FP64", "shape": shape, "data": row * (shape[0] if shape[1:] else 1)}
+        run_ms = dict.fromkeys(self._system.step_models(request.model), request.run_ms) | dict(request.step_run_ms)
+        orders = [hold_until, {self.aliases[name]: ms / 1000 for name, ms in run_ms.items()}]
+        inputs = [
+            {"name": name, "datatype": "FP64", "shape": shape, "data": [0] * math.prod(shape)}
+            for name, shape in self._tensors.shapes(request.model, request.batch, request.shape).items()
+        ]
         parameters = {"priority": request.priority, "timeout": request.timeout_us}
-        return json.dumps({"inputs": [order], "parameters": {k: v for k, v in parameters.items() if v}}).encode()
+        parameters |= {"sequence_id": request.sequence, "sequence_start": request.start, "sequence_end": request.end}
+        given = {name: value for name, value in parameters.items() if value}
+        return json.dumps({"id": json.dumps(orders), "inputs": inputs, "parameters": given}).encode()
+
+    def executions_in(self, answer: bytes) -> list[SeenExecution]:
+        """The one that ran a request, or for an ensemble that of each step, in order."""
+        outputs = {output["name"]: output["data"] for output in json.loads(answer)["outputs"]}
+        return [SeenExecution(*outputs[f"SEEN_{number}"][:SEEN_WIDTH]) for number in range(len(outputs))]
 
     def in_users_terms(self, text: str) -> str:
         """Puts the names back into a message of the server's."""
@@ -70,9 +102,10 @@ class StandInRepository:
     def _aliased(self, instance: Instance) -> Instance:
         return replace(instance, resources=tuple(replace(r, name=self._resources[r.name]) for r in instance.resources))
 
-    def _tensor_shape(self, model: ModelConfig, batch: int, shape: int) -> list[int]:
-        width = self._widths[shape] if model.variable_shape else ORDER_WIDTH
-        return [batch, width] if model.max_batch_size else [width]
+
+def has_effective_cap(ensemble: Ensemble, release: Release) -> bool:
+    """In earlier releases `max_inflight_requests` is unknown, or only a decoupled step can reach it."""
+    return bool(ensemble.max_inflight) and ReleaseTrait.SHARED_INFLIGHT_CAP.is_in(release)
 
 
 def every_instance(scenario: Scenario) -> list[Instance]:

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 
 from stallproof.checks.harness.simulator import ScheduleError, simulate
 from stallproof.checks.replay.client import Recording
-from stallproof.checks.replay.comparison import TOLERANCE_MS, differing
+from stallproof.checks.replay.comparison import TOLERANCE_MS
 from stallproof.checks.replay.installation import Installation
 from stallproof.checks.replay.leak import LeakHunt, merging_model
 from stallproof.checks.replay.server import Server, running_server
 from stallproof.checks.replay.threads import put_last, tell_apart
-from stallproof.checks.replay.timed import MOST_RUNS, ReplayVerdict, agreement, disagreement, play
+from stallproof.checks.replay.timed import MOST_RUNS, ReplayVerdict, agreement, agrees, disagreement, mismatches, play
 from stallproof.checks.rules.drift.analysis import find_drift
 from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.properties import CONSUMER_COUNT
@@ -71,7 +71,7 @@ class Replayer:
                 "so a client cannot tell whether the race was hit",
                 "`stallproof simulate FILE` shows the violation step by step.",
             )
-        while self._differing(simulated, recordings[-1]):
+        while not agrees(simulated, recordings[-1], self.tolerance_ms):
             out_of_time = time.monotonic() + seconds > deadline
             if is_race and out_of_time:
                 return ReplayVerdict(None, f"the race in the schedule was not hit in {len(recordings)} run(s)")
@@ -98,7 +98,7 @@ class Replayer:
         return self._report(server, simulated, [recording], _leak_verdict(scenario, trial), trial)
 
     def _differing(self, simulated: Run, recording: Recording) -> tuple[str, ...]:
-        return differing(simulated, recording.observed, self.tolerance_ms)
+        return mismatches(simulated, recording, self.tolerance_ms)
 
     def _report(
         self,

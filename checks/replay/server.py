@@ -17,7 +17,7 @@ from pathlib import Path
 
 from stallproof.checks.replay import keeper
 from stallproof.checks.replay.installation import Installation
-from stallproof.checks.replay.repository import StandInRepository, every_instance
+from stallproof.checks.replay.repository import StandInRepository, every_instance, has_effective_cap
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.triton.releases import Release, parse_release
@@ -32,10 +32,18 @@ ENVIRONMENT = {
 }
 
 
+class ServerEnded(Exception):
+    def __init__(self, how: str) -> None:
+        self.how = how
+
+
 class Server:
     def __init__(self, scenario: Scenario, scratch: Path, keeping: subprocess.Popen[str]) -> None:
         self.repository = StandInRepository(scenario, scratch / "models")
         self.version = ""
+        self.system = scenario.system
+        # Only an ensemble's fault is known to kill a server. Any other death says nothing about the scenario.
+        self.can_crash = any(model.ensemble for model in scenario.system.models.values())
         self._scenario = scenario
         self._scratch = scratch
         self._keeping = keeping
@@ -77,15 +85,10 @@ class Server:
         with contextlib.suppress(BrokenPipeError):  # its end shows as the server's
             print(line, file=self._keeping.stdin, flush=True)
 
-    def check_alive(self) -> None:
+    def check_alive(self, wait_seconds: float = 0) -> None:
         """A dead server's connections can stay open in its stubs, which would pass for a hang."""
-        if ending := self._ending(0):
-            raise self.failure(f"Triton {ending} during the replay")
-
-    def lost(self, error: Exception) -> InputError:
-        """Explains a connection that failed."""
-        ending = self._ending(1)
-        return self.failure(f"Triton {ending} during the replay" if ending else f"lost touch with Triton ({error})")
+        if ending := self._ending(wait_seconds):
+            raise ServerEnded(ending)
 
     def failure(self, what: str, said: str | None = None) -> InputError:
         said = self._complaint() if said is None else said
@@ -95,6 +98,10 @@ class Server:
                 f"the scenario needs GPU {', '.join(map(str, gpus))}, which this Triton does not have. "
                 "Add --on-cpu to run the same instances on the CPU, with each GPU's resources kept apart"
             )
+        release = self._scenario.behaviour.release
+        ensembles = (model.ensemble for model in self.system.models.values() if model.ensemble)
+        if not self.version and any(has_effective_cap(ensemble, release) for ensemble in ensembles):
+            what += ". The scenario has max_inflight_requests, so it needs --tritonserver with 26.04 or later"
         return InputError(f"{what}: {self.repository.in_users_terms(said)}" if said else what)
 
     def _command(self, installation: Installation) -> list[str]:

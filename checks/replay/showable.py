@@ -1,14 +1,16 @@
 """What a real server can show of a scenario, and what to tell the user where it cannot."""
 
 from dataclasses import replace
+from functools import cache
 
 from stallproof.checks.replay.repository import every_instance
 from stallproof.spec.errors import InputError, LimitError
 from stallproof.spec.inputs.scenario import Scenario
-from stallproof.spec.triton.config import Instance, Pool, Resource, ResourceLimit
+from stallproof.spec.triton.config import Instance, Pool, Resource, ResourceLimit, System
 
 MAX_PROCESSES = 128
 MAX_CONNECTIONS = 1_000
+MAX_STEPS = 128
 MAX_BATCH = 65_536
 USE_SIMULATE = "`stallproof simulate` runs this file"
 
@@ -31,14 +33,26 @@ def check_showable(scenario: Scenario, *, patched_server: bool) -> None:
                 f"{name} has a device-blocking backend, whose instances share a thread on each GPU. The stand-ins "
                 f"are Python models, which never do. {USE_SIMULATE}"
             )
+        if model.preserve_ordering or model.decoupled:
+            raise InputError(f"{name} is in answers_in_order, which no stand-in model does. {USE_SIMULATE}")
     largest_batch = max((request.batch for request in scenario.requests), default=0)
     for count, limit, what in (
         (len(every_instance(scenario)), MAX_PROCESSES, "instances, each of which is a process"),
         (len(scenario.requests), MAX_CONNECTIONS, "requests, each of which holds a connection"),
+        (_most_steps(scenario.system), MAX_STEPS, "steps in an ensemble, nested ones included"),
         (largest_batch, MAX_BATCH, "items in a request"),
     ):
         if count > limit:
             raise LimitError(f"replay takes at most {limit:,} {what}, and this has {count:,}. {USE_SIMULATE}")
+
+
+def _most_steps(system: System) -> int:
+    @cache
+    def steps(name: str) -> int:
+        ensemble = system.models[name].ensemble
+        return sum(steps(step.model) for step in ensemble.steps) if ensemble else 1
+
+    return max(map(steps, system.models))
 
 
 def moved_to_cpu(scenario: Scenario) -> Scenario:

@@ -1,8 +1,9 @@
 """The `model.py` of every stand-in model. Triton's Python backend runs it, on any Python from 3.8.
 
-A request's first two numbers are how long to run, and a moment before which not to end. The answer says when the
-execution began and ended, its batch size, and how late its sleep ended. Moments are seconds on the machine's
-monotonic clock, which the client shares.
+A request's id holds its orders, as JSON: a moment before which not to end, and how long each model is to run. An
+ensemble passes the id on to its steps, and unlike a tensor it cannot be freed while a step still needs it. The answer
+says when the execution began and ended, its batch size, and how late its sleep ended. Moments are seconds on the
+machine's monotonic clock, which the client shares.
 """
 
 from __future__ import annotations
@@ -23,20 +24,27 @@ class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         self.numpy = importlib.import_module("numpy")
         self.backend = importlib.import_module("triton_python_backend_utils")
-        config = json.loads(args["model_config"])
-        self.batched = config["max_batch_size"] > 0
-        self.callees = json.loads(config["parameters"]["callees"]["string_value"])
+        self.name = args["model_name"]
+        self.callees = json.loads(json.loads(args["model_config"])["parameters"]["callees"]["string_value"])
 
     def execute(self, requests: list[Any]) -> list[Any]:
         start = time.monotonic()
-        orders = [self.numpy.atleast_2d(request.inputs()[0].as_numpy()) for request in requests]
-        due = max(max(start + order[0, 0], order[0, 1]) for order in orders)
+        # A call has no id, and neither has the null request with which a sequence batcher fills an empty slot.
+        orders = [json.loads(request.request_id()) for request in requests if request.request_id()]
+        due = max([start, *(max(hold, start + seconds.get(self.name, 0)) for hold, seconds in orders)])
         if (left := due - time.monotonic()) > 0:
             time.sleep(left)
         overslept = time.monotonic() - due
-        for callee, shape in self.callees:
-            inputs = [self.backend.Tensor("ORDER", self.numpy.zeros(shape))]
-            self.backend.InferenceRequest(model_name=callee, inputs=inputs, requested_output_names=["SEEN"]).exec()
-        seen = [start, time.monotonic(), sum(len(order) for order in orders), overslept]
-        answers = (self.numpy.array([seen] * len(order) if self.batched else seen) for order in orders)
-        return [self.backend.InferenceResponse([self.backend.Tensor("SEEN", answer)]) for answer in answers]
+        self.call_each(next((request for request in requests if request.correlation_id()), None))
+        sizes = [int(request.inputs()[0].shape()[0]) for request in requests]
+        seen = [start, time.monotonic(), sum(sizes), overslept]
+        answers = (self.backend.Tensor("SEEN_0", self.numpy.array([seen] * size)) for size in sizes)
+        return [self.backend.InferenceResponse([answer]) for answer in answers]
+
+    def call_each(self, in_sequence: Any) -> None:
+        sequence = {"correlation_id": in_sequence.correlation_id(), "flags": in_sequence.flags()} if in_sequence else {}
+        for callee, shapes, outputs in self.callees:
+            inputs = [self.backend.Tensor(name, self.numpy.zeros(shape)) for name, shape in shapes.items()]
+            self.backend.InferenceRequest(
+                model_name=callee, inputs=inputs, requested_output_names=outputs, **sequence
+            ).exec()

@@ -4,15 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from stallproof.checks.replay.client import Client, Recording
-from stallproof.checks.replay.comparison import differing, hangs_on_timing, reloads_at_rest, slowness_explains
+from stallproof.checks.replay.comparison import (
+    differing,
+    hangs_on_timing,
+    left_to_chance,
+    reloads_at_rest,
+    slowness_explains,
+)
 from stallproof.checks.replay.server import Server
 from stallproof.checks.replay.thread_orders import thread_order_explains
 from stallproof.spec.inputs.scenario import Outcome, Reload, Request
-from stallproof.spec.properties import DEADLOCK_FREEDOM
+from stallproof.spec.properties import DEADLOCK_FREEDOM, NO_CRASH
 from stallproof.spec.results.run import Run
 
 MOST_RUNS = 3
 MOST_LAG = 0.4  # of the tolerance: a run that lagged more says nothing against the model
+# The faults that an agreeing run shows although every request is answered, by the property that they break.
+_SHOWN = {
+    "uniform-batches": "Requests of unlike shapes ran in one batch",
+    "no-lost-wakeup": "The batcher slept beside an idle instance",
+}
 
 
 @dataclass(frozen=True)
@@ -26,10 +37,23 @@ def play(server: Server, simulated: Run, seconds: float) -> Recording:
     scenario = simulated.scenario
     until_ms = min(scenario.until_ms, seconds * 1000)
     events: list[Reload | Request] = [*scenario.reloads, *scenario.requests]
-    recording = Client(server).play(events, until_ms, off_the_clock=reloads_at_rest(simulated))
+    recording = Client(server).play(
+        events, until_ms, off_the_clock=reloads_at_rest(simulated), expect_crash=bool(simulated.violation(NO_CRASH.id))
+    )
     if until_ms < scenario.until_ms and unanswered(recording):
         recording.cut_short_ms = until_ms
     return recording
+
+
+def mismatches(simulated: Run, recording: Recording, tolerance_ms: float) -> tuple[str, ...]:
+    """The requests that differ. Once both have crashed, it is no matter which of them the crash took."""
+    excused = left_to_chance(simulated) if recording.crash else set()
+    return tuple(name for name in differing(simulated, recording.observed, tolerance_ms) if name not in excused)
+
+
+def agrees(simulated: Run, recording: Recording, tolerance_ms: float) -> bool:
+    same_fate = bool(recording.crash) == bool(simulated.violation(NO_CRASH.id))
+    return same_fate and not mismatches(simulated, recording, tolerance_ms)
 
 
 def unanswered(recording: Recording) -> int:
@@ -40,16 +64,31 @@ def agreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: flo
     said = f"the real server did what the simulation did, to within {tolerance_ms:g} ms"
     if len(recordings) > 1:
         said += f", on run {len(recordings)}"
+    if crash := recordings[-1].crash:
+        return ReplayVerdict(True, f"{said}. It died: its process {crash}")
     total, left = len(simulated.observed), unanswered(recordings[-1])
     if left and simulated.violation(DEADLOCK_FREEDOM.id):
         return ReplayVerdict(True, f"{said}. It hung, with {left} of {total} requests never answered")
     if left:
         return ReplayVerdict(True, f"{said}. When watching stopped, {left} of {total} requests had no answer yet")
-    return ReplayVerdict(True, f"{said}. Every request was answered")
+    errors = sum(seen.outcome in (Outcome.REFUSED, Outcome.FAILED) for seen in recordings[-1].observed.values())
+    said += f". Every request was answered{f', {errors} of {total} with an error' if errors else ''}"
+    shown = (words for violation in simulated.violations if (words := _SHOWN.get(violation.property)))
+    return ReplayVerdict(True, ". ".join([said, *shown]))
 
 
 def disagreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: float) -> ReplayVerdict:
     """It counts against the model only if it repeats on a quiet machine, and timing could not have caused it."""
+    if simulated.violation(NO_CRASH.id) and left_to_chance(simulated).issuperset(
+        differing(simulated, recordings[-1].observed, tolerance_ms)
+    ):
+        left = unanswered(recordings[-1])
+        return ReplayVerdict(
+            None,
+            "the runs agree up to where the server frees a request that is still in use, which it survived"
+            + (f", leaving {left} of {len(simulated.observed)} requests unanswered" if left else ""),
+            "What freed memory does is up to chance. More such requests make a crash more likely.",
+        )
     if len(reloads_at_rest(simulated)) < len(simulated.scenario.reloads):
         return ReplayVerdict(
             None,

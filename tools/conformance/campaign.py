@@ -12,6 +12,8 @@ from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.replay.comparison import hangs_on_timing, reloads_at_rest
 from stallproof.spec.events import Took
 from stallproof.spec.inputs.scenario import Outcome
+from stallproof.spec.properties import NO_CRASH
+from stallproof.spec.triton.config import Direct, Oldest
 from tools.conformance.scenarios import scenarios
 
 LONGEST_MS = 4500
@@ -31,7 +33,10 @@ class ShrunkEnough(BaseException):
 
 
 def is_deterministic(run):
+    """What a server does once it has freed memory that is in use is up to chance, so such a run is left out too."""
     scenario = run.scenario
+    if run.violation(NO_CRASH.id) and any(model.ensemble for model in scenario.system.models.values()):
+        return False
     return (
         scenario.until_ms <= LONGEST_MS and reloads_at_rest(run) == list(scenario.reloads) and not hangs_on_timing(run)
     )
@@ -39,7 +44,12 @@ def is_deterministic(run):
 
 def is_eventful(run):
     """Hypothesis favours the simplest examples, in which nothing ever waits."""
-    waited = [entry for entry in run.log if entry.start_ms is None or entry.start_ms > entry.arrived_ms]
+    models = run.scenario.system.models
+    waited = [
+        entry
+        for entry in run.log
+        if (entry.start_ms is None or entry.start_ms > entry.arrived_ms) and not models[entry.model].ensemble
+    ]
     answered = [seen for seen in run.observed.values() if seen.outcome is not Outcome.PENDING]
     return len(run.observed) >= 6 and len(waited) >= 3 and len(answered) >= 3
 
@@ -48,9 +58,10 @@ def features(run):
     """What a scenario has and what happened in it, so that the summary shows what the filter let through."""
     scenario, outcomes = run.scenario, {seen.outcome for seen in run.observed.values()}
     batchings = [model.batching for model in scenario.system.models.values() if model.batching]
+    sequences = [model.sequences for model in scenario.system.models.values() if model.sequences]
     return {
         "rate limiter": scenario.system.server.limiter_on,
-        "calls": any(entry.id not in run.observed for entry in run.log),
+        "calls": any(entry.id not in run.observed and not entry.step_of for entry in run.log),
         "priority levels": any(batching.priority_levels for batching in batchings),
         "unlike shapes": len({request.shape for request in scenario.requests}) > 1,
         "a reload": scenario.reloads,
@@ -58,6 +69,13 @@ def features(run):
         "a merge": any(isinstance(step.event, Took) and step.event.payloads > 1 for step in run.trace),
         "a timeout": Outcome.TIMEOUT in outcomes,
         "a full queue": Outcome.QUEUE_FULL in outcomes,
+        "Direct": any(isinstance(each.strategy, Direct) for each in sequences),
+        "Oldest": any(isinstance(each.strategy, Oldest) for each in sequences),
+        "a refused sequence": any(entry.outcome is Outcome.REFUSED for entry in run.log),
+        "an ensemble": any(entry.step_of for entry in run.log),
+        "a nested ensemble": any(entry.step_of and scenario.system.models[entry.model].ensemble for entry in run.log),
+        "a sequence in an ensemble": any(entry.step_of and entry.sequence for entry in run.log),
+        "a failed ensemble": Outcome.FAILED in outcomes,
         "a hang": Outcome.PENDING in outcomes,
     }
 

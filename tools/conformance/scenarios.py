@@ -9,11 +9,16 @@ from stallproof.spec.inputs.scenario import Reload, Request, Scenario
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import (
     Batching,
+    Direct,
+    Ensemble,
+    EnsembleStep,
     Instance,
     ModelConfig,
+    Oldest,
     QueuePolicy,
     Resource,
     ResourceLimit,
+    SequenceBatching,
     ServerConfig,
     System,
 )
@@ -92,8 +97,79 @@ class Drawer:
         )
         return System({"a": ModelConfig(size, (Instance(),) * self.pick(1, 1, 2), batching, self.one_in(5))})
 
+    def sequence_model(self, limited):
+        size = self.pick(2, 4, 1, 3, 0)
+        if self.one_in(2):
+            strategy = Direct(self.pick(0, 0, 1, 0.5, 0.75), self.pick(0, 0, 200, 100, 300) * MS)
+        else:
+            preferred = self.sizes(size, (0, 1, 2)) if size else ()
+            strategy = Oldest(self.pick(0, 2, 3, 1, 4), preferred, self.pick(0, 0, 100, 200, 300) * MS)
+        sequences = SequenceBatching(strategy, self.pick(5000, 1000, 630, 430, 330) * MS)
+        return ModelConfig(size, self.instances(limited)[:2], variable_shape=self.one_in(6), sequences=sequences)
+
+    def sequence_system(self):
+        """A sequence model: alone, behind a caller, or calling another model."""
+        limited = self.one_in(3)
+        models = {"a": self.sequence_model(limited)}
+        calls = self.pick({}, {}, {}, {"a": ("b",)}, {"b": ("a",)})
+        if calls:
+            models["b"] = self.sequence_model(limited) if self.one_in(2) else self.model(limited)
+        return System(models, calls, ServerConfig(limited))
+
+    def ensemble(self, members):
+        steps = []
+        for number in range(self.pick(2, 2, 3, 3, 4)):
+            after = {self.pick(*reversed(range(number))) for _ in range(self.pick(1, 1, 0, 2) if number else 0)}
+            # Mostly each step has a model of its own.
+            model = self.pick(*members) if self.one_in(5) else members[number % len(members)]
+            steps.append(EnsembleStep(model, tuple(sorted(after))))
+        return ModelConfig(instances=(), ensemble=Ensemble(tuple(steps)))
+
+    def ensemble_system(self):
+        limited, stateful = self.one_in(4), self.one_in(2)
+        names = "abc"[: self.pick(2, 3, 3)]
+        models = {
+            name: self.sequence_model(limited) if stateful and self.one_in(2) else self.model(limited) for name in names
+        }
+        models["e"] = self.ensemble(names)
+        calls = {}
+        if self.one_in(4):
+            models["f"] = self.ensemble(self.pick(("e", *names), (names[-1], "e")))
+        elif self.one_in(5):
+            models["d"], calls = self.model(limited), {"d": ("e",)}
+        return System(models, calls, ServerConfig(limited))
+
     def request(self, system, grid):
-        name = self.pick(*system.models)
+        request = self.plain_request(system, grid)
+        if system.models[request.model].ensemble:
+            runners = [system.models[name] for name in system.step_models(request.model)]
+            request = replace(
+                request,
+                batch=min(self.pick(1, 1, 2), *(max(1, each.max_batch_size) for each in runners)),
+                run_ms=0,
+                step_run_ms=tuple(
+                    (name, self.pick(*range(50, 301, grid))) for name in system.step_models(request.model)
+                ),
+                priority=self.pick(0, 0, 1, 2),
+                timeout_us=self.pick(0, 0, 0, 120, 220) * MS,
+                shape=self.pick(0, 0, 1) if any(each.variable_shape for each in runners) else 0,
+            )
+        if not system.takes_sequences(request.model):
+            return request
+        # `start` here means a slip of the client's. `traffic` turns it into the flag.
+        return replace(
+            request,
+            batch=request.batch if self.one_in(20) else 1,
+            run_ms=min(request.run_ms, self.pick(150, 50, 250, 450)),
+            timeout_us=self.pick(0, 0, 0, 0, 220, 420) * MS,
+            sequence=self.pick(1, 2, 3, 4, 5),
+            start=self.one_in(15),
+            end=self.one_in(3),
+        )
+
+    def plain_request(self, system, grid):
+        ensembles = [name for name, model in system.models.items() if model.ensemble]
+        name = self.pick(*ensembles * 4, *system.models)
         model = system.models[name]
         return Request(
             id="",
@@ -109,9 +185,12 @@ class Drawer:
     def traffic(self, system, at_ms, first_id, most):
         # Round times, as people write them, bring exact ties. Odd ones bring near misses.
         slot = request_or_none(system, grid=self.pick(50, 10))
-        requests = []
+        requests, open_sequences = [], set()
         for drawn in filter(None, [self.draw(slot) for _ in range(most)]):
-            requests.append(replace(drawn, id=f"r{first_id + len(requests)}", at_ms=at_ms))
+            key = (drawn.model, drawn.sequence)
+            start = bool(drawn.sequence) and (key not in open_sequences) != drawn.start
+            (open_sequences.discard if drawn.end else open_sequences.add)(key)
+            requests.append(replace(drawn, id=f"r{first_id + len(requests)}", at_ms=at_ms, start=start))
             at_ms += drawn.at_ms
         return tuple(requests)
 
@@ -126,8 +205,9 @@ def request_or_none(draw, system, grid):
 @st.composite
 def scenarios(draw, behaviour: Behaviour):
     drawer = Drawer(draw)
-    system = drawer.crowded_system() if drawer.one_in(4) else drawer.system()
-    reloading = drawer.one_in(6)
+    kinds = (drawer.system, drawer.crowded_system, drawer.system, *[drawer.sequence_system, drawer.ensemble_system] * 2)
+    system = drawer.pick(*kinds)()
+    reloading = drawer.one_in(4) and not any(model.sequences or model.ensemble for model in system.models.values())
     scenario = _watched(Scenario(system, drawer.traffic(system, 0, 1, 5 if reloading else 13), 0, behaviour=behaviour))
     if not reloading:
         return scenario

@@ -17,7 +17,7 @@ from stallproof.reports.document.cases import Case, Standing, Suite
 from stallproof.reports.document.fields import Json, observed_fields
 from stallproof.reports.document.view import View
 from stallproof.reports.document.words import counted, listed, sentence, titled, visible
-from stallproof.spec.inputs.scenario import Observation
+from stallproof.spec.inputs.scenario import Observation, StepObservation
 from stallproof.spec.results.replay import ReplayReport
 
 
@@ -99,9 +99,21 @@ def _side_by_side(report: ReplayReport, limits: DetailLimits) -> Section:
 def _observation(seen: Observation | None) -> str:
     if seen is None:
         return "-"
-    if seen.start_ms is None or seen.end_ms is None:
+    if seen.end_ms is None:
         return seen.outcome.value
+    if seen.start_ms is None:  # an ensemble's
+        return f"{seen.outcome} at {seen.end_ms:.0f} ms" + (f"; steps from {_steps(seen.steps)}" if seen.steps else "")
     return f"{seen.outcome} {seen.start_ms:.0f}-{seen.end_ms:.0f} ms, batch {seen.batch_size}"
+
+
+def _steps(steps: tuple[StepObservation, ...]) -> str:
+    """Each step's start, and its batch size where that is more than 1."""
+    return ", ".join(
+        f"[{_steps(step.steps)}]"
+        if step.steps
+        else f"{step.start_ms:.0f}" + (f" (batch {step.batch_size})" if step.batch_size != 1 else "")
+        for step in steps
+    )
 
 
 def _case(report: ReplayReport) -> Case:
