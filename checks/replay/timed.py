@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.replay.client import Client, Recording
 from stallproof.checks.replay.comparison import (
     differing,
@@ -16,6 +17,7 @@ from stallproof.checks.replay.thread_orders import thread_order_explains
 from stallproof.spec.inputs.scenario import Outcome, Reload, Request
 from stallproof.spec.properties import DEADLOCK_FREEDOM, NO_CRASH
 from stallproof.spec.results.run import Run
+from stallproof.spec.triton.releases import NEWEST_KNOWN
 
 MOST_RUNS = 3
 MOST_LAG = 0.4  # of the tolerance: a run that lagged more says nothing against the model
@@ -47,13 +49,23 @@ def play(server: Server, simulated: Run, seconds: float) -> Recording:
 
 def mismatches(simulated: Run, recording: Recording, tolerance_ms: float) -> tuple[str, ...]:
     """The requests that differ. Once both have crashed, it is no matter which of them the crash took."""
-    excused = left_to_chance(simulated) if recording.crash else set()
+    excused = left_to_chance(simulated) if _broke_down(simulated, recording) else set()
     return tuple(name for name in differing(simulated, recording.observed, tolerance_ms) if name not in excused)
 
 
 def agrees(simulated: Run, recording: Recording, tolerance_ms: float) -> bool:
-    same_fate = bool(recording.crash) == bool(simulated.violation(NO_CRASH.id))
+    same_fate = _broke_down(simulated, recording) == bool(simulated.violation(NO_CRASH.id))
     return same_fate and not mismatches(simulated, recording, tolerance_ms)
+
+
+def _broke_down(simulated: Run, recording: Recording) -> bool:
+    """Freed memory kills the server, or leaves it alive and deaf to requests that a cured release would answer."""
+    if recording.crash or not simulated.violation(NO_CRASH.id):
+        return bool(recording.crash)
+    scenario = simulated.scenario
+    cured = simulate(replace(scenario, schedule=(), behaviour=replace(scenario.behaviour, release=NEWEST_KNOWN)))
+    answered = (name for name, seen in cured.observed.items() if seen.outcome is not Outcome.PENDING)
+    return any(recording.observed[name].outcome is Outcome.PENDING for name in answered)
 
 
 def unanswered(recording: Recording) -> int:
@@ -67,6 +79,8 @@ def agreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: flo
     if crash := recordings[-1].crash:
         return ReplayVerdict(True, f"{said}. It died: its process {crash}")
     total, left = len(simulated.observed), unanswered(recordings[-1])
+    if simulated.violation(NO_CRASH.id):
+        return ReplayVerdict(True, f"{said}. It did not die, but stopped answering: {left} of {total} requests hung")
     if left and simulated.violation(DEADLOCK_FREEDOM.id):
         return ReplayVerdict(True, f"{said}. It hung, with {left} of {total} requests never answered")
     if left:
@@ -82,12 +96,10 @@ def disagreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: 
     if simulated.violation(NO_CRASH.id) and left_to_chance(simulated).issuperset(
         differing(simulated, recordings[-1].observed, tolerance_ms)
     ):
-        left = unanswered(recordings[-1])
         return ReplayVerdict(
             None,
-            "the runs agree up to where the server frees a request that is still in use, which it survived"
-            + (f", leaving {left} of {len(simulated.observed)} requests unanswered" if left else ""),
-            "What freed memory does is up to chance. More such requests make a crash more likely.",
+            "the runs agree up to where the server frees a request that is still in use, which it survived",
+            "What freed memory does is up to chance. Add a few more requests to the ensemble after that one.",
         )
     if len(reloads_at_rest(simulated)) < len(simulated.scenario.reloads):
         return ReplayVerdict(
