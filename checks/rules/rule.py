@@ -60,5 +60,7 @@ class Rule(Generic[Facts]):
         finding = Finding(self.id, level or self.level, tuple(models), file, line, message, "", counterexample)
         return replace(finding, subject=subject).with_fixes(*([Fix(fix)] if isinstance(fix, str) else fix))
 
-    def left_open(self, models: Sequence[str], unknowns: Iterable[Unknown]) -> list[OpenQuestion]:
-        return [OpenQuestion(self.id, self.level, tuple(models), unknown) for unknown in unknowns]
+    def left_open(
+        self, models: Sequence[str], unknowns: Iterable[Unknown], level: Level | None = None
+    ) -> list[OpenQuestion]:
+        return [OpenQuestion(self.id, level or self.level, tuple(models), unknown) for unknown in unknowns]

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from stallproof.spec.triton.config import Pool, ResourceLimit, System
+from stallproof.spec.triton.config import Instance, ModelConfig, Pool, ResourceLimit, System
 
 
 @dataclass(frozen=True)
@@ -85,3 +85,16 @@ def on_cpu(system: System) -> System:
         for name, config in system.models.items()
     }
     return replace(system, models=models)
+
+
+def thread_count(config: ModelConfig) -> int:
+    """A backend that blocks its device has one thread for all the instances on a GPU."""
+    on_gpus = [each.gpu for each in config.instances if each.gpu is not None and config.device_blocking]
+    return len(config.instances) - len(on_gpus) + len(set(on_gpus))
+
+
+def threads_only(config: ModelConfig) -> ModelConfig:
+    """Drops all but the instances' threads, so that alike models share one analysis and a CPU can replay it."""
+    return replace(
+        config, instances=tuple(Instance(gpu=each.gpu if config.device_blocking else None) for each in config.instances)
+    )

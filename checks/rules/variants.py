@@ -86,7 +86,8 @@ def decide(
             last = hits[-1]
             if unknowns := _unknowns_behind(model, variants, hits):
                 others = next((hit.others for hit in hits if isinstance(hit, Hit)), ())
-                questions[subject] += rule.left_open((model.name, *others), unknowns)
+                level = next((hit.level for hit in hits if isinstance(hit, Hit)), None)
+                questions[subject] += rule.left_open((model.name, *others), unknowns, level)
             elif isinstance(last, Hit):
                 findings.setdefault(subject, _finding(rule, model, last, variants[-1]))
                 holds_for[subject].append(gpus)

@@ -89,7 +89,6 @@ class Model:
     backend: str = ""  # empty for an ensemble, and where only missing weights would tell
     platform: str = ""
     conduct: Conduct = field(default_factory=Conduct)
-    keeps_order: bool = False  # its dynamic batcher has preserve_ordering
     warms_up_with_string_ids: bool = False  # it has a warm-up, and a control input that takes sequence ids as strings
     level_paths: Mapping[str, str] = field(default_factory=dict)  # "….level 2", as rules name a policy, to its path
 

@@ -69,7 +69,8 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
         unit = "instances" if drift.threads == len(config.instances) else "GPU threads"
         message = (
             f"{model.name} can decay from {drift.threads} usable {unit} to 1, until it is unloaded.\n"
-            f"{blocker.rpartition('.')[2]} turns prefetching off, so dispatch waits on a count that each merge lowers."
+            f"{blocker.rpartition('.')[2]} makes the batcher wait until it counts an idle instance. Each time that an "
+            "instance takes two batches at once, that count stays one too low."
         )
         fixes = deployment.memo.once(_fixes, model.file, config, batching, behaviour, deployment.memo)
         yield Hit(f"dynamic_batching.{blocker}", message, fixes, counterexample=drift.run)

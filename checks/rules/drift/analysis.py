@@ -13,6 +13,7 @@ from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.harness.stepped import Setup, scenario_of
 from stallproof.checks.rules.drift.steering import Plan, Steering, merge_plan
 from stallproof.checks.rules.memo import Memo
+from stallproof.checks.rules.subsystems import thread_count, threads_only
 from stallproof.checks.rules.variants import Inconclusive
 from stallproof.spec.properties import CONSUMER_COUNT
 from stallproof.spec.results.run import Run
@@ -31,7 +32,7 @@ def find_drift(
     system: System, model: str, behaviour: Behaviour, memo: Memo | None = None
 ) -> Drift | Inconclusive | None:
     memo = memo or Memo()
-    config = _threads_only(system.models[model])
+    config = threads_only(system.models[model])
     # With the limiter on, an instance is handed one payload at a time, so there is never a next one to absorb.
     if system.server.limiter_on or (verdict := decays(config, behaviour, memo)) is False:
         return None
@@ -44,7 +45,7 @@ def find_drift(
     run = simulate(scenario_of(setup, steering.moves, about))
     if not run.violation(CONSUMER_COUNT.id):
         return Inconclusive("the leak shows on two instances, and no run showed it on all")
-    return Drift(_threads(config), run)
+    return Drift(thread_count(config), run)
 
 
 def decays(config: ModelConfig, behaviour: Behaviour, memo: Memo) -> bool | None:
@@ -53,22 +54,9 @@ def decays(config: ModelConfig, behaviour: Behaviour, memo: Memo) -> bool | None
     # Only a gate without prefetching reads the count. Behind it, one thread is never sent two payloads to merge.
     if not (batching and batching.prefetch_blockers and ReleaseTrait.CONSUMER_LEAK.is_in(behaviour.release)):
         return False
-    if not (_threads(config) > 1 and config.max_batch_size > 1 and batching.delay_us):
+    if not (thread_count(config) > 1 and config.max_batch_size > 1 and batching.delay_us):
         return False
     return memo.once(_last_pair_decays, replace(config, instances=(Instance(),) * 2), behaviour)
-
-
-def _threads(config: ModelConfig) -> int:
-    """A backend that blocks its device has one thread for all the instances on a GPU."""
-    on_gpus = [each.gpu for each in config.instances if each.gpu is not None and config.device_blocking]
-    return len(config.instances) - len(on_gpus) + len(set(on_gpus))
-
-
-def _threads_only(config: ModelConfig) -> ModelConfig:
-    """Drops what the count does not depend on, so that alike models share one analysis and a CPU can replay it."""
-    return replace(
-        config, instances=tuple(Instance(gpu=each.gpu if config.device_blocking else None) for each in config.instances)
-    )
 
 
 def _last_pair_decays(pair: ModelConfig, behaviour: Behaviour) -> bool | None:

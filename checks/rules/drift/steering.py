@@ -47,6 +47,13 @@ class Steering:
                 return True
         return False
 
+    def play(self, *steps: Cue | Move) -> None:
+        for step in steps:
+            if isinstance(step, Cue):
+                self._follow(step)
+            else:
+                self._move(step)
+
     def usable_threads(self) -> int:
         """How many long requests run at once, after all earlier work is done."""
         for _ in range(len(self.driver.context.unanswered) + 1):

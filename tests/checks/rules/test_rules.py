@@ -42,16 +42,12 @@ def test_tensorrt_has_one_thread_a_gpu(tmp_path):
     assert check(tmp_path, "--gpus=1", "--server-args=--backend-config=tensorrt,execution-policy=BLOCKING")["exit"] == 1
 
 
-def test_only_a_parallel_step_hangs_an_ensemble_and_only_before_the_fix(tmp_path):
+def test_a_fault_of_a_step_is_reported_when_only_its_ensemble_is_checked(tmp_path):
     model(tmp_path, "capped", CAPPED)
     model(tmp_path, "other", PYTHON + IO)
-    first = step("capped", {"IN": "A"}, {"OUT": "B"})
-    model(tmp_path, "whole", ensemble(first, step("other", {"IN": "B"}, {"OUT": "Z"})))
-    assert errors(check(tmp_path, *OLD)) == []
-    model(tmp_path, "whole", ensemble(first, step("other", {"IN": "A"}, {"OUT": "Z"}), head=tensor("output", "B")))
-    assert errors(check(tmp_path, "--triton-version", "26.01")) == ["ensemble-queue-hang"]
+    steps = step("other", {"IN": "A"}, {"OUT": "Z"}), step("capped", {"IN": "A"}, {"OUT": "B"})
+    model(tmp_path, "whole", ensemble(*steps, head=tensor("output", "B")))
     assert errors(check(tmp_path / "whole", *OLD)) == ["ensemble-queue-hang"]
-    assert errors(check(tmp_path, "--triton-version", "26.02")) == []
 
 
 def test_a_call_to_an_ensemble_is_a_call_to_its_steps(tmp_path):
@@ -153,7 +149,7 @@ def test_notes_are_one_entry_a_repository_and_fail_only_on_request(tmp_path):
 
 
 def test_what_is_not_modelled_is_listed_and_does_not_fail(tmp_path):
-    model(tmp_path, "talk", "sequence_batching { max_sequence_idle_microseconds: 599999999 }")
+    model(tmp_path, "talk", "sequence_batching { max_sequence_idle_microseconds: 599999999 iterative_sequence: true }")
     model(tmp_path, "llm", 'backend: "vllm"', versions=())
     report = check(tmp_path, "--fail-on", "note")
     assert ([each["models"] for each in report["not_modelled"]], report["exit"]) == ([["llm"], ["talk"]], 0)

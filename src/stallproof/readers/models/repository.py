@@ -28,7 +28,6 @@ from stallproof.spec.inputs.settings import DeclaredCalls
 from stallproof.spec.triton.config import ServerConfig
 
 GPUS_TRIED = (1, 2, 8)
-_PRESERVE_ORDERING = "dynamic_batching.preserve_ordering"
 _LEVEL_POLICIES = "dynamic_batching.priority_queue_policy"
 
 
@@ -170,7 +169,6 @@ def _model(
         conduct=conduct_of(draft, aliases),
         backend=config.backend,
         platform=config.platform,
-        keeps_order=config.dynamic_batching.preserve_ordering and not draft.is_open(_PRESERVE_ORDERING),
         warms_up_with_string_ids=warms_up_with_string_ids(config),
         level_paths={name: path for path, name in _level_names(draft).items()},
     )

@@ -27,7 +27,7 @@ def model_config(config: Message, instances: Sequence[Instance], device_blocking
         max_batch_size=config.max_batch_size,
         instances=tuple(instances),
         batching=_batching(config.dynamic_batching) if config.HasField("dynamic_batching") else None,
-        variable_shape=any(has_variable_shape(each) or each.is_shape_tensor for each in config.input),
+        variable_shape=any(has_variable_shape(each) or each.is_shape_tensor or each.optional for each in config.input),
         device_blocking=device_blocking,
         sequences=_sequences(config.sequence_batching) if config.HasField("sequence_batching") else None,
         ensemble=_ensemble(config.ensemble_scheduling) if config.HasField("ensemble_scheduling") else None,
