@@ -34,10 +34,11 @@ def generous(experiment: Experiment, name: str) -> ModelConfig:
     return with_instances(config, max(1, min(count, MAX_INSTANCES // unit)))
 
 
-def ways_to_batch(experiment: Experiment, name: str, p99_ms: float) -> list[ModelConfig]:
-    """The model's own way first."""
-    own = experiment.system.models[name]
-    return list(dict.fromkeys([own, *(_other_ways(experiment, name, p99_ms) if _may_batch(experiment, name) else ())]))
+def candidates(experiment: Experiment, name: str, count: int, p99_ms: float) -> list[ModelConfig]:
+    """The ways to batch with this instance count, the model's own way first."""
+    own = with_instances(experiment.system.models[name], count)
+    others = _other_ways(experiment, name, own, p99_ms) if _may_batch(experiment, name) else ()
+    return list(dict.fromkeys([own, *others]))
 
 
 def changes(own: ModelConfig, candidate: ModelConfig) -> int:
@@ -51,17 +52,20 @@ def changes(own: ModelConfig, candidate: ModelConfig) -> int:
     )
 
 
-def _other_ways(experiment: Experiment, name: str, p99_ms: float) -> Iterator[ModelConfig]:
-    own, times = experiment.system.models[name], experiment.run_times[name]
+def _other_ways(experiment: Experiment, name: str, own: ModelConfig, p99_ms: float) -> Iterator[ModelConfig]:
+    times = experiment.run_times[name]
     batching = own.batching or Batching()
     largest = _largest_size(experiment, name)
     # A request may wait out one batch and then run in the next, so a batch should take under half the objective.
     powers = [2**power for power in range(1, largest.bit_length())]
     quick = [size for size in powers if times.ms(size) <= p99_ms / 2][-2:]
+    if senders := experiment.senders[name]:
+        # Senders that wait, shared evenly among the instances, never wait for one.
+        quick = [*quick[-1:], ceil(senders / len(own.instances))]
     delays = [int(float(f"{share * p99_ms * 1000:.1g}")) for share in DELAYS_AS_SHARES_OF_THE_OBJECTIVE]
     # Clients and ensembles may rely on max_batch_size, so it never falls. A preferred size caps batches as well.
     for size in dict.fromkeys([own.max_batch_size, largest]):
-        for preferred in [(), *((each,) for each in quick if each < size)]:
+        for preferred in [(), *((each,) for each in quick if 1 < each < size)]:
             for delay_us in [0, *delays]:
                 tried = replace(batching, preferred_sizes=preferred, delay_us=delay_us)
                 yield replace(own, max_batch_size=size, batching=tried)

@@ -25,6 +25,7 @@ class Experiment:
     load: Load
     run_times: Mapping[str, RunTimes]
     seed: int = 0
+    turnaround_ms: float = 0.2  # the mean time from an answer to that client's next request
     on_every_gpu: frozenset[str] = frozenset()  # the models whose configs list no GPU
 
     @cached_property

@@ -11,11 +11,11 @@ are cheap, and not certain to be the cheapest.
 
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import ceil, inf
 
-from stallproof.checks.forecast.candidates import changes, generous, instance_unit, ways_to_batch, with_instances
+from stallproof.checks.forecast.candidates import candidates, changes, generous, instance_unit
 from stallproof.checks.forecast.estimate import estimate
 from stallproof.checks.forecast.experiment import Experiment
 from stallproof.jobs.executor import Executor
@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 Faults = Callable[[Mapping[str, ModelConfig]], Collection[str]]
 
 NEAR_MISS = 1.15  # a short run is rough, so settings that miss by less than this still get a full one
+# Short runs have slow clients and full runs quick ones, so no option rests on clients that send again all at once.
+SLOW_TURNAROUND_MS = 1.5
 FULL_RUNS = 3  # for each instance count
 
 
@@ -86,13 +88,13 @@ class _Tuner:
 
     def _options(self, name: str, count: int, others: Mapping[str, ModelConfig]) -> list[SizingOption]:
         own = self.experiment.system.models
-        candidates = [with_instances(each, count) for each in ways_to_batch(self.experiment, name, self.p99_ms)]
+        ways = candidates(self.experiment, name, count, self.p99_ms)
         label = f"Trying {name} with an instance count of {count}"
-        log.info("%s, in %d ways", label, len(candidates))
-        self.tried += len(candidates)
-        forecasts = self._run([{**others, name: each} for each in candidates], label, glance=True)
-        glances = dict(zip(candidates, forecasts, strict=True))
-        near = [each for each in candidates if glances[each].meets(NEAR_MISS * self.p99_ms)]
+        log.info("%s, in %d ways", label, len(ways))
+        self.tried += len(ways)
+        forecasts = self._run([{**others, name: each} for each in ways], label, glance=True)
+        glances = dict(zip(ways, forecasts, strict=True))
+        near = [each for each in ways if glances[each].meets(NEAR_MISS * self.p99_ms)]
         near.sort(key=lambda each: _p99_ms(glances[each]))
         least_changed = sorted(near, key=lambda each: changes(own[name], each))
         shortlist: list[dict[str, ModelConfig]] = []
@@ -117,7 +119,8 @@ class _Tuner:
     def _run(self, settings: Sequence[Mapping[str, ModelConfig]], label: str, glance: bool) -> list[Forecast]:
         # A glance is not told the capacity, which costs more than it does: an overload shows as a long wait.
         job = partial(estimate, most_served=inf, glance=True) if glance else estimate
-        results = dict(self.executor.map(job, map(self.experiment.with_configs, settings), label))
+        experiment = replace(self.experiment, turnaround_ms=SLOW_TURNAROUND_MS) if glance else self.experiment
+        results = dict(self.executor.map(job, map(experiment.with_configs, settings), label))
         return [results[index] for index in range(len(settings))]
 
 

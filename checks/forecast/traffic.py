@@ -16,8 +16,7 @@ from stallproof.spec.events import Event
 from stallproof.spec.inputs.scenario import Action, Outcome, Request
 
 SECOND = 1000 * MS
-# Without some noise, clients that wait for their answers fall into a lock-step that no real server keeps.
-MEAN_TURNAROUND = 0.2 * MS  # from an answer to that client's next request
+# Without noise, here and in their turnaround, waiting clients fall into a lock-step that no real server keeps.
 RUN_TIME_NOISE = 0.01  # the standard deviation of an execution's time, as a share of it
 # A new arrival can free a stuck limiter, so a hang counts only once this many have changed nothing.
 ARRIVALS_INTO_A_HANG = 200
@@ -107,7 +106,7 @@ class Traffic(VirtualTime):
             self._plan_after_answer(turn)
 
     def _plan_after_answer(self, turn: _Turn) -> None:
-        self._plan(turn, self._noise.expovariate(1 / MEAN_TURNAROUND))
+        self._plan(turn, self._noise.expovariate(1 / self.experiment.turnaround_ms) * MS)
 
     def _plan(self, turn: _Turn, wait: float) -> None:
         heappush(self._due, (self.context.now + ceil(wait), turn))
