@@ -6,6 +6,7 @@ from itertools import pairwise
 from stallproof.checks.harness.snapshots import LiveSnapshot, shared_claims
 from stallproof.impl.scheduler import Scheduler
 from stallproof.spec.properties import PROPERTIES, Property
+from stallproof.spec.triton.allocator_memory import frozen
 
 
 class Lasso:
@@ -25,7 +26,9 @@ class Lasso:
             self.waiting[each] = tuple(name for name in self.waiting[each] if name in still)
 
     def endless_waits(self) -> Iterator[tuple[Property, str]]:
-        gains = [(rank, each.rank - rank) for rank, each in zip(self.ranks, self.instances, strict=True)]
+        before = dict(zip(self.instances, self.ranks, strict=True))
+        busy = {each.thread.model_name for each in self.instances if each.staged_for or each.rank != before[each]}
+        gains = [(rank, each.rank - rank) for each, rank in before.items() if each.thread.model_name in busy]
         # If a better instance gains faster, the two change places at last, and the loop with them.
         order_lasts = all(gain <= next_gain for (_, gain), (_, next_gain) in pairwise(sorted(gains)))
         if not self.neglected and order_lasts and self._standing() == self.start:
@@ -37,4 +40,5 @@ class Lasso:
             [shared_claims(model) for model in self.scheduler.models.values()],
             [instance.staged_for is not None for instance in self.instances],
             len(self.scheduler.context.unanswered),
+            self.scheduler.limiter and frozen(self.scheduler.limiter.memory),
         )

@@ -19,7 +19,7 @@ from stallproof.spec.happenings import Crashing
 from stallproof.spec.inputs.scenario import CLIENT, Action, Outcome, Reload, Request, Scenario, ScheduledStep
 from stallproof.spec.properties import NO_CRASH, PROPERTIES, REQUEST_CONSERVATION, broken_at_rest, broken_invariants
 from stallproof.spec.results.run import Run, Violation
-from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
+from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance, allocator
 
 CLIENT_TURNAROUND = MS  # from an answer to the request that waited for it
 
@@ -112,7 +112,8 @@ class Simulator(Recorder):
                 if (index := self._step_that_dropped_an_answer()) is not None:
                     at_ms = self.trace[index].at_ms
                     self.violations[broken.id] = replace(self.violations[broken.id], at_ms=at_ms, step=index)
-        return self.run(wait_for_graph(self.scheduler) if hangs else ())
+        own_allocator = any(step.grants is not None for step in self.scenario.schedule)
+        return self.run(wait_for_graph(self.scheduler, own_allocator) if hangs else ())
 
     def _play_inputs(self) -> None:
         answered = {request.id for request in self.answers}
@@ -209,6 +210,7 @@ class Simulator(Recorder):
 
 
 def _scripted(grants: Sequence[str]) -> Allocator:
+    @allocator(attempt_on_queued_call=True)  # the allocator that made the script may have asked for those
     def allocate(staged: Sequence[StagedInstance], resources: Resources) -> None:
         by_name = {instance.name: instance for instance in staged}
         for name in grants:

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import islice
 
+from stallproof.impl.allocators import top_only
 from stallproof.impl.context import Inference
+from stallproof.impl.fair_allocator import fair
 from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.model import LoadedModel
 from stallproof.impl.payload import Payload
@@ -12,6 +14,7 @@ from stallproof.impl.rate_limiter import RateLimiter
 from stallproof.impl.scheduler import Scheduler
 from stallproof.impl.worker import Worker
 from stallproof.spec.results.run import Wait, WaitCause
+from stallproof.spec.triton.config import Pool
 
 MOST_HOLDERS = 8  # of one waiter: thousands of alike edges would tell no more
 
@@ -19,7 +22,8 @@ MOST_HOLDERS = 8  # of one waiter: thousands of alike edges would tell no more
 Steps = dict[Inference, list[tuple[int, Inference]]]
 
 
-def wait_for_graph(scheduler: Scheduler) -> tuple[Wait, ...]:
+def wait_for_graph(scheduler: Scheduler, own_allocator: bool = False) -> tuple[Wait, ...]:
+    """`own_allocator` says that a user's allocator made the grants."""
     waits: list[Wait] = []
     holders = _holders(scheduler)
     steps_of: Steps = defaultdict(list)
@@ -36,7 +40,7 @@ def wait_for_graph(scheduler: Scheduler) -> tuple[Wait, ...]:
                 waits += (Wait(batcher.name, each.name, reason, cause=WaitCause.COUNT) for each in model.queues.parked)
     if scheduler.limiter:
         for instance in scheduler.limiter.best_first():
-            waits += _staged_waits(scheduler.limiter, instance)
+            waits += _staged_waits(scheduler.limiter, instance, own_allocator)
     return tuple(waits)
 
 
@@ -79,17 +83,29 @@ def _holders(scheduler: Scheduler) -> dict[Inference, str]:
     return {request: name for name, payload in reversed(payloads) if payload for request in payload.requests}
 
 
-def _staged_waits(limiter: RateLimiter, instance: ModelInstance) -> list[Wait]:
-    short = [need for need in instance.needs if not limiter.pools.fits((need,))]
-    if short:
-        pool = short[0][0]
-        holders = list(islice((each for each in limiter.allocated if dict(each.needs).get(pool)), MOST_HOLDERS))
-        cause, reason = WaitCause.RESOURCE, f"waits for {pool[0]}"
-    elif instance is not limiter.staged[0]:
-        holders = [limiter.staged[0]]
-        cause, reason = WaitCause.BEHIND_TOP, "would fit, but the limiter looks only at the first in its line"
+def _staged_waits(limiter: RateLimiter, instance: ModelInstance, own_allocator: bool) -> list[Wait]:
+    def holding(pool: Pool | None) -> list[ModelInstance]:
+        return list(
+            islice((each for each in limiter.allocated if not pool or dict(each.needs).get(pool)), MOST_HOLDERS)
+        )
+
+    needs = dict(instance.needs)
+    pool = next((pool for pool, count in instance.needs if count > limiter.free(pool)), None)
+    no_headroom = (each for each in instance.headroom if needs.get(each[0], 0) + each[1] > limiter.free(each[0]))
+    if pool:
+        holders, cause, reason = holding(pool), WaitCause.RESOURCE, f"waits for {pool[0]}"
+    elif limiter.allocator is top_only and not own_allocator:
+        if instance is not limiter.staged[0]:
+            holders = [limiter.staged[0]]
+            cause, reason = WaitCause.BEHIND_TOP, "would fit, but the limiter looks only at the first in its line"
+        else:
+            holders = holding(None)
+            cause, reason = WaitCause.NO_ATTEMPT, "would fit, but the limiter looks again only when an execution ends"
+    elif limiter.allocator is fair and (short := next(no_headroom, None)):
+        pool, count = short
+        holders, cause = holding(pool), WaitCause.RESOURCE
+        reason = f"would fit, but waits for {count} more of {pool[0]} to be free for its calls"
     else:
-        holders = list(islice(limiter.allocated, MOST_HOLDERS))
-        cause, reason = WaitCause.NO_ATTEMPT, "would fit, but the limiter looks again only when an execution ends"
-    resource = short[0][0][0] if short else None
-    return [Wait(instance.name, holder.name, reason, resource, cause) for holder in holders]
+        holders = [each for each in limiter.best_first() if each is not instance][:MOST_HOLDERS] or holding(None)
+        cause, reason = WaitCause.PASSED_OVER, "would fit, but the allocator passed it over at its last attempt"
+    return [Wait(instance.name, each.name, reason, pool and pool[0], cause) for each in holders or [instance]]

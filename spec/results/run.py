@@ -84,6 +84,7 @@ class WaitCause(StrEnum):
     RESOURCE = auto()  # staged, and does not fit
     BEHIND_TOP = auto()  # staged, and would fit, but attempts look at another
     NO_ATTEMPT = auto()  # staged, and would be granted, but no attempt is coming
+    PASSED_OVER = auto()  # staged, and would fit, but the allocator chose not to grant it
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,12 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+from stallproof.checks.engines.allocators.outside_state import refuse_outside_state
+from stallproof.checks.harness.crashes import EndlessStep, endless_steps_raised
 from stallproof.spec.errors import InputError
-from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance
+from stallproof.spec.properties import PROPERTIES
+from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance, traits_of
+from stallproof.spec.triton.allocator_memory import frozen
 
 
 class UserAllocator:
@@ -18,15 +22,28 @@ class UserAllocator:
         self.source = source
         self.name = source if isinstance(source, str) else getattr(source, "__qualname__", repr(source))
         self.policy = _load(source) if isinstance(source, str) else source
+        self.traits = traits_of(self.policy)
+
+    def try_out(self) -> None:
+        """Refuses, before any search, what would make its verdicts worthless."""
+        known = [each.id for each in PROPERTIES.values() if each.of_allocators]
+        for name in self.traits.trade_offs:
+            if name not in known:
+                raise InputError(
+                    f"the allocator {self.name} has an unknown trade-off {name!r}: choose from {', '.join(known)}"
+                )
+        with endless_steps_raised():
+            refuse_outside_state(self.name, self, self.policy)
 
     def __reduce__(self) -> tuple[type["UserAllocator"], tuple[str | Allocator]]:
         return UserAllocator, (self.source,)
 
     def __call__(self, staged: Sequence[StagedInstance], resources: Resources) -> None:
-        given = ", ".join(instance.name for instance in staged)
         try:
             returned: object = self.policy(tuple(staged), resources)
+            frozen(resources.memory)
         except (Exception, SystemExit) as error:
+            given = ", ".join(instance.name for instance in staged)
             raise _blamed(f"the allocator {self.name} failed with {given} staged", error) from None
         if returned is not None:
             raise InputError(
@@ -35,9 +52,9 @@ class UserAllocator:
 
 
 def _blamed(what: str, error: BaseException) -> InputError:
-    ours = Path(__file__).resolve().parents[2]
+    ours = Path(__file__).resolve().parents[3]
     frames = traceback.extract_tb(error.__traceback__)
-    inside = (ours / "checks", ours / "impl")
+    inside = (ours / "checks", ours / "impl", ours / "spec")
     theirs = [
         f
         for f in frames
@@ -47,6 +64,10 @@ def _blamed(what: str, error: BaseException) -> InputError:
         ((frame.filename, frame.lineno) for frame in reversed(theirs) if "importlib" not in frame.filename), ()
     )
     cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, EndlessStep):
+        cause = "it does not return"
+    elif isinstance(error, AttributeError):
+        cause += ". An allocator's own state belongs in resources.memory"
     return InputError(f"{what}: {cause}", *place)
 
 

@@ -1,0 +1,58 @@
+"""Checks that each step of the scheduler is a step of the allocation protocol, or changes nothing that it sees."""
+
+from sys import maxsize
+
+from stallproof.checks.engines.explorer.benches import Bench, Reduction
+from stallproof.checks.engines.explorer.search import Search
+from stallproof.checks.engines.task import VerifyOptions
+from stallproof.checks.harness.stepped import Driver, Send
+from stallproof.impl.instance_queue import ModelInstance
+from stallproof.impl.payload import Payload
+from stallproof.spec.inputs.scenario import Action
+from stallproof.spec.protocols.allocation import NO_CALLER, AllocationProtocol, AllocationState, Standing
+from stallproof.spec.triton.allocator_memory import frozen
+from stallproof.spec.triton.config import System
+
+
+def unrefined_step(system: System, requests: int, options: VerifyOptions) -> str | None:
+    """Searches every order of the threads. Gives the first step that the protocol lacks, or why the search stopped."""
+    bench = Bench("", system, tuple(map(Send, system.models)), Reduction.LOCAL_STEPS, requests)
+    graph = Search(bench, options).run((), [abstract_state])
+    if graph.cut_short:
+        return f"its search stopped, as {graph.cut_short}"
+    protocol = AllocationProtocol(system, options.allocator_in_force, backlog=maxsize)
+    states: list[AllocationState] = [facts[0] for facts in graph.facts]  # type: ignore[misc]
+    if states[0] != protocol.start():
+        return "it starts in another state"
+    allowed = {state: {state, *(step.after for step in protocol.steps(state))} for state in set(states)}
+    for before, edges in zip(states, graph.edges, strict=True):
+        for transition, target in edges:
+            if target is not None and states[target] not in allowed[before]:
+                return f"its step `{transition.label}` is none of the protocol's"
+    return None
+
+
+def abstract_state(driver: Driver) -> AllocationState:
+    limiter, models = driver.scheduler.limiter, driver.scheduler.models.values()
+    assert limiter
+    instances = [each for model in models for each in model.queues.instances]
+    numbers: dict[object, int] = {each.thread: number for number, each in enumerate(instances)}
+
+    def job(payload: Payload) -> int:
+        return numbers.get(payload.requests[0].caller, NO_CALLER)
+
+    def standing(instance: ModelInstance) -> Standing:
+        worker = instance.thread
+        owes_attempt = worker.next is Action.ALLOCATE
+        if instance.staged_for:
+            return Standing(job(instance.staged_for), None, owes_attempt)
+        if instance.queue.payloads:
+            return Standing(job(instance.queue.payloads[0]), 0, owes_attempt)
+        if worker.next is Action.RELEASE:
+            return Standing(NO_CALLER, len(worker.model.callees))
+        if worker.payload and worker.executing:
+            return Standing(job(worker.payload), worker.calls_made)
+        return Standing(None, None, owes_attempt)
+
+    queues = tuple(tuple(map(job, model.limited.waiting)) for model in models)
+    return AllocationState(tuple(map(standing, instances)), queues, frozen(limiter.memory))
