@@ -11,7 +11,7 @@ from stallproof.spec.happenings import Crashing
 
 LONGEST_STEP_SECONDS = 1.0  # of processor time; a step takes about ten microseconds
 _LOOKS_A_SECOND = 4
-_IMPLEMENTATION = "stallproof.impl."
+_IMPLEMENTATION = ("stallproof.impl.", "stallproof.checks.engines.allocators.user")  # a user's allocator is part of it
 
 
 class EndlessStep(Exception):

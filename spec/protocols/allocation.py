@@ -55,6 +55,9 @@ class AllocationStep(NamedTuple):
     after: AllocationState
     leaders: frozenset[int] | None  # None for any
 
+    def may_lead(self, instance: int) -> bool:
+        return self.leaders is None or instance in self.leaders
+
 
 class _Decision(NamedTuple):
     granted: frozenset[int]
@@ -65,7 +68,7 @@ class AllocationProtocol:
     def __init__(
         self, system: System, allocator: Allocator, backlog: int = 0, order: Sequence[int] | None = None
     ) -> None:
-        """At most `backlog` clients' requests are queued. `order` fixes the instances' ranks, best first and far apart."""
+        """At most `backlog` clients' requests are queued. `order` fixes the ranks, best first and far apart."""
         self.allocator, self.backlog, self.order = allocator, backlog, order
         self.attempts_on_queued_call = traits_of(allocator).attempt_on_queued_call
         self.models = list(system.models)

@@ -28,8 +28,8 @@ def excesses(system: System) -> Iterator[Excess]:
 def headrooms(system: System) -> dict[str, dict[Pool, int]]:
     """For each model and pool, the largest need plus headroom among the instances of the model's callees.
 
-    An ensemble needs nothing, and its steps are its callees. A ring of calls has no such number, so the call that closes
-    a ring is left out.
+    An ensemble needs nothing, and its steps are its callees. A ring of calls has no such number, so the call that
+    closes a ring is left out.
     """
     headroom: dict[str, dict[Pool, int]] = {}
     with_need: dict[str, dict[Pool, int]] = {}

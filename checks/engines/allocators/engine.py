@@ -24,7 +24,7 @@ REFINED_ON = Sketch(((2, (2, 1, 0)), (1, (0, 0, 1))), ((2,), (2,), ())).system()
 REFINED_REQUESTS = 3
 
 
-def tasks(options: VerifyOptions) -> Iterator[Task]:
+def allocator_tasks(options: VerifyOptions) -> Iterator[Task]:
     """Triton's own allocator and the greedy one have known faults, which the first family is enough to show."""
     unusual = options.allocator is not None or Patch.FAIR_ALLOCATION in options.behaviour.patches
     properties = options.among((DEADLOCK_FREEDOM.id, NO_STARVATION.id))

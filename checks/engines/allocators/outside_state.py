@@ -17,30 +17,33 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from stallproof.checks.engines.allocators.families import Sketch
+from stallproof.checks.engines.allocators.user import UserAllocator
+from stallproof.checks.harness.crashes import endless_steps_raised
 from stallproof.spec.errors import InputError
 from stallproof.spec.protocols.allocation import AllocationProtocol
-from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance, traits_of
+from stallproof.spec.triton.allocator import Resources, StagedInstance
 
 BUSY = Sketch(((2, (2, 1, 1)), (1, (0, 1, 0))), ((), (), ())).system()
 STATES_TRIED = 150
 TRIES = 4
 ADVICE = "A search cannot restore that. Keep its state in resources.memory, a dict."
 MOST_DEPTH = 4
+CONTAINERS = (dict, list, set, deque)
 
 
-def refuse_outside_state(name: str, checked: Allocator, policy: Allocator) -> None:
-    """`checked` calls the user's own `policy`."""
-    variables = dict(_variables_read(policy, set()))
+def refuse_outside_state(allocator: UserAllocator) -> None:
+    name, variables = allocator.name, dict(_variables_read(allocator.policy, set()))
     at_first = {variable: _contents(read()) for variable, (read, _) in variables.items()}
 
     def watched(staged: Sequence[StagedInstance], resources: Resources) -> None:
-        checked(staged, resources)
+        allocator(staged, resources)
         for variable, (read, place) in variables.items():
             if _contents(read()) != at_first[variable]:
                 raise InputError(f"the allocator {name} keeps state in `{variable}`. {ADVICE}", *place)
 
-    vars(watched)["traits"] = traits_of(checked)
-    first, *again = (_some_steps(AllocationProtocol(BUSY, watched)) for _ in range(TRIES))
+    vars(watched)["traits"] = allocator.traits
+    with endless_steps_raised():
+        first, *again = [_some_steps(AllocationProtocol(BUSY, watched)) for _ in range(TRIES)]
     if any(steps != first for steps in again):
         raise InputError(f"the allocator {name} decides one case in two ways, so it has state or is random. {ADVICE}")
 
@@ -76,7 +79,8 @@ def _variables_read(policy: Any, seen: set[object], own: object = None) -> Itera
             if getattr(getattr(value, "__code__", None), "co_filename", None) == file:
                 yield from _variables_read(value, seen)
             elif value is not None or path[0] in policy.__globals__ or own is not None or policy.__closure__:
-                yield ".".join(path), (read, (file, first_line + line - 1))
+                is_method = len(path) > 1 and isinstance(value, CONTAINERS) and hasattr(value, path[1])
+                yield path[0] if is_method else ".".join(path), (read, (file, first_line + line - 1))
 
 
 def _paths_read(function: FunctionType) -> Iterator[tuple[tuple[str, ...], int]]:
@@ -111,7 +115,7 @@ def _value_of(function: FunctionType, own: object, path: tuple[str, ...]) -> obj
             name: cell.cell_contents for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True)
         }
     value = scope.get(path[0], outside.get(path[0]))
-    if len(path) == 1 or isinstance(value, dict | list | set | deque):
+    if len(path) == 1 or isinstance(value, CONTAINERS):
         return value
     return getattr(value, path[1], None)
 

@@ -63,13 +63,12 @@ class AllocationGraph:
         for victim in range(len(self.states[0].instances)) if self.hang is None else ():
             standings = enumerate(state.instances[victim] for state in self.states)
             staged = {number for number, each in standings if each.job is not None and each.calls_made is None}
-            edges = {
-                number: [
-                    (edge, target if edge.step.leaders is None or victim in edge.step.leaders else None)
-                    for edge, target in self.edges[number]
-                ]
-                for number in staged
-            }
+            edges = [
+                [(edge, target if edge.step.may_lead(victim) else None) for edge, target in out]
+                if number in staged
+                else []
+                for number, out in enumerate(self.edges)
+            ]
             if found := fair_cycle(edges, staged, set()):
                 return EndlessRun(self._path_to(found[0]), [edge.step for edge in found[1]])
         return None

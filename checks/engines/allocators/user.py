@@ -7,8 +7,7 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from stallproof.checks.engines.allocators.outside_state import refuse_outside_state
-from stallproof.checks.harness.crashes import EndlessStep, endless_steps_raised
+from stallproof.checks.harness.crashes import EndlessStep
 from stallproof.spec.errors import InputError
 from stallproof.spec.properties import PROPERTIES
 from stallproof.spec.triton.allocator import Allocator, Resources, StagedInstance, traits_of
@@ -23,17 +22,11 @@ class UserAllocator:
         self.name = source if isinstance(source, str) else getattr(source, "__qualname__", repr(source))
         self.policy = _load(source) if isinstance(source, str) else source
         self.traits = traits_of(self.policy)
-
-    def try_out(self) -> None:
-        """Refuses, before any search, what would make its verdicts worthless."""
         known = [each.id for each in PROPERTIES.values() if each.of_allocators]
-        for name in self.traits.trade_offs:
-            if name not in known:
-                raise InputError(
-                    f"the allocator {self.name} has an unknown trade-off {name!r}: choose from {', '.join(known)}"
-                )
-        with endless_steps_raised():
-            refuse_outside_state(self.name, self, self.policy)
+        if unknown := [name for name in self.traits.trade_offs if name not in known]:
+            raise InputError(
+                f"{self.name} declares an unknown trade-off {unknown[0]!r}: choose from {', '.join(known)}"
+            )
 
     def __reduce__(self) -> tuple[type["UserAllocator"], tuple[str | Allocator]]:
         return UserAllocator, (self.source,)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from stallproof.checks.engines.allocators.engine import allocator_tasks
 from stallproof.checks.engines.explorer.benches import Bench, Reduction
 from stallproof.checks.engines.explorer.liveness import WEAK_FAIRNESS, endless_wait
 from stallproof.checks.engines.explorer.own_question import benches_for
@@ -15,7 +16,7 @@ from stallproof.checks.engines.task import Task, VerifyOptions, reached
 from stallproof.checks.harness.counterexample import counterexample
 from stallproof.checks.harness.stepped import Driver, Move
 from stallproof.impl.locks import LockLog
-from stallproof.spec.properties import LOCK_ORDER, PROPERTIES, Property
+from stallproof.spec.properties import LOCK_ORDER, NO_STARVATION, PROPERTIES, Property
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 
 TIME = (
@@ -24,7 +25,13 @@ TIME = (
 
 
 def tasks(options: VerifyOptions) -> Iterator[Task]:
-    return (task_for(bench, options) for bench in benches_for(options))
+    for bench in benches_for(options):
+        task = task_for(bench, options)
+        if options.allocator and bench.rank_spread:  # it supposes that only the order of ranks matters
+            task = replace(task, properties=tuple(name for name in task.properties if name != NO_STARVATION.id))
+        yield task
+    if options.scenario is None:
+        yield from allocator_tasks(options)
 
 
 def task_for(bench: Bench, options: VerifyOptions) -> Task:

@@ -7,42 +7,54 @@ components takes, inside itself, every step that is owed in all its states. A st
 component, and there the run comes to rest.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import Protocol, TypeVar
 
 import networkx as nx
 
 from stallproof.checks.engines.explorer.search import StateGraph
-from stallproof.checks.engines.explorer.space import SENDING, TICKING, Transition
+from stallproof.checks.engines.explorer.space import SENDING, TICKING
 from stallproof.checks.harness.stepped import Move
 from stallproof.spec.properties import EndlessWait, Property
 
 WEAK_FAIRNESS = "A thread that could go on is not held up for ever, so every execution ends."
 
-_Step = tuple[int, Transition, int]
+
+class Labelled(Protocol):
+    @property
+    def label(self) -> str:
+        """Who moves."""
+
+
+_Edge = TypeVar("_Edge", bound=Labelled)
+_Step = tuple[int, _Edge, int]
 
 
 def endless_wait(graph: StateGraph, checked: Property, wait: EndlessWait) -> tuple[list[Move], list[Move]] | None:
     """A shortest way into a fair cycle on which something waits throughout, and a tour of that cycle."""
     barred = {label for label, stops in ((SENDING, wait.clients_stop), (TICKING, wait.timers_stop)) if stops}
-    lassos = [lasso for states in graph.waiting[checked].values() if (lasso := _fair_cycle(graph, states, barred))]
+    lassos = [lasso for states in graph.waiting[checked].values() if (lasso := fair_cycle(graph.edges, states, barred))]
     if not lassos:
         return None
     entry, tour = min(lassos, key=lambda lasso: lasso[0])
     return graph.path_to(entry), [move for transition in tour for move in transition.moves]
 
 
-def _fair_cycle(graph: StateGraph, states: set[int], barred: set[str]) -> tuple[int, list[Transition]] | None:
+def fair_cycle(
+    edges: Sequence[Sequence[tuple[_Edge, int | None]]], states: set[int], barred: set[str]
+) -> tuple[int, list[_Edge]] | None:
+    """The first state of a fair cycle among `states`, and a tour of it. An edge to None is owed, and is not taken."""
     excused = {SENDING, *barred}
 
     def owed(state: int) -> set[str]:
-        return {transition.label for transition, _ in graph.edges[state]} - excused
+        return {transition.label for transition, _ in edges[state]} - excused
 
-    def steps_within(component: set[int]) -> list[_Step]:
+    def steps_within(component: set[int]) -> list[_Step[_Edge]]:
         return [
             (source, transition, target)
             for source in sorted(component)
-            for transition, target in graph.edges[source]
+            for transition, target in edges[source]
             if target is not None and target in component and transition.label not in barred
         ]
 
@@ -55,7 +67,7 @@ def _fair_cycle(graph: StateGraph, states: set[int], barred: set[str]) -> tuple[
         return always_owed <= {transition.label for _, transition, _ in steps_within(component)}
 
     successors = {
-        state: [to for step, to in graph.edges[state] if to is not None and to in states and step.label not in barred]
+        state: [to for step, to in edges[state] if to is not None and to in states and step.label not in barred]
         for state in states
     }
     found = min(filter(fair, _components(successors)), key=min, default=None)
@@ -87,17 +99,17 @@ def _components(successors: Mapping[int, list[int]]) -> Iterator[set[int]]:
                 yield set(component)
 
 
-def _tour(entry: int, steps: list[_Step], owed: Callable[[int], set[str]]) -> list[Transition]:
+def _tour(entry: int, steps: list[_Step[_Edge]], owed: Callable[[int], set[str]]) -> list[_Edge]:
     """A closed walk on which each step that is owed at its start is taken, or is no longer on offer."""
     component: nx.DiGraph[int] = nx.DiGraph()
     component.add_node(entry)
     component.add_edges_from((source, target, {"by": transition}) for source, transition, target in steps)
 
-    def along(path: list[int]) -> list[_Step]:
+    def along(path: list[int]) -> list[_Step[_Edge]]:
         return [(source, component.edges[source, target]["by"], target) for source, target in pairwise(path)]
 
     here, still_owed = entry, owed(entry)
-    tour: list[_Step] = []
+    tour: list[_Step[_Edge]] = []
     while steps and (still_owed or not tour):
         paths = nx.single_source_shortest_path(component, here)
         helpful = [step for step in steps if not still_owed or still_owed - (owed(step[2]) - {step[1].label})]

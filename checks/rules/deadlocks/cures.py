@@ -16,6 +16,7 @@ from stallproof.checks.rules.subsystems import with_totals
 from stallproof.checks.rules.words import some
 from stallproof.spec.triton.behaviour import Behaviour, Patch
 from stallproof.spec.triton.config import Pool, System
+from stallproof.spec.triton.headroom import excesses
 
 MOST_FLAGS = 12
 FEW_MODELS = 30
@@ -77,6 +78,11 @@ def resource_cures(
             "Run a server built with greedy-allocation (core#448). Every cap stays; an instance with a large need "
             "can starve."
         )
+    elif not _any_stuck(systems, behaviour.plus(Patch.FAIR_ALLOCATION)):
+        yield DeadlockCure(
+            "Run a server built with fair-allocation, a patch of our own that no release has. Every cap stays; "
+            "fewer callers run at once."
+        )
 
 
 def _callers_claim_nothing(
@@ -108,12 +114,18 @@ def _with_no_claim(system: System, callers: Sequence[str], resources: Collection
 
 
 def _larger_pools(systems: Sequence[System], behaviour: Behaviour, involved: Collection[str]) -> DeadlockCure:
-    """With every pool raised to what all instances need, none runs short, and so nothing can wait for one."""
+    """With every pool raised to what all instances need, none runs short, and so nothing can wait for one.
+
+    For fair-allocation it is enough that each instance's need and headroom fit.
+    """
+    fair = Patch.FAIR_ALLOCATION in behaviour.patches
     totals: Counter[Pool] = Counter()
     demand: Counter[Pool] = Counter()
     for system in systems:
         totals |= Counter(system.totals())
-        demand |= slices.demand(system)
+        for excess in excesses(system) if fair else ():
+            demand[excess.pool] = max(demand[excess.pool], excess.need + excess.headroom)
+        demand |= Counter() if fair else slices.demand(system)
     short = {name for name, device in demand if demand[name, device] > totals[name, device]}
 
     def raised(names: Collection[str]) -> list[System]:
@@ -129,7 +141,7 @@ def _larger_pools(systems: Sequence[System], behaviour: Behaviour, involved: Col
     flags = raised(names)[-1].server.args[1:]
     if len(flags) > MOST_FLAGS or not names:
         return DeadlockCure("Start the server without --rate-limit=execution_count. No resource then limits anything.")
+    who = "A caller and its callees" if fair else f"All the instances that need {some(sorted(names))}"
     return DeadlockCure(
-        f"Start the server with {shlex.join(flags)}. All the instances that need {some(sorted(names))} can then run "
-        "at once, so the hardware must hold them."
+        f"Start the server with {shlex.join(flags)}. {who} can then run at once, so the hardware must hold them."
     )

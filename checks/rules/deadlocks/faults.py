@@ -5,25 +5,29 @@ from dataclasses import replace
 
 from stallproof.checks.rules.deadlocks import slices
 from stallproof.checks.rules.deadlocks.cures import closing_calls
-from stallproof.checks.rules.deadlocks.outcomes import Analysis, Deadlock, DeadlockKind, Doubt
+from stallproof.checks.rules.deadlocks.fair import fair_analysis
+from stallproof.checks.rules.deadlocks.outcomes import RESOURCES_FIELD, Analysis, Deadlock, DeadlockKind, Doubt
 from stallproof.checks.rules.deadlocks.search import Hang, HangSearch
 from stallproof.checks.rules.words import some
 from stallproof.spec.results.run import Run, WaitCause
-from stallproof.spec.triton.behaviour import Behaviour
+from stallproof.spec.triton.behaviour import Behaviour, Patch
 from stallproof.spec.triton.config import System
-
-RESOURCES = "instance_group.rate_limiter.resources"
 
 
 def analyse(system: System, behaviour: Behaviour, known: Sequence[Deadlock]) -> Analysis:
     search = HangSearch(behaviour, known)
     answers = [(ring, answer) for ring in slices.rings(system) if (answer := search.ring_hang(system, ring))]
     hung = [(ring, answer) for ring, answer in answers if isinstance(answer, Hang) and answer.kind is DeadlockKind.RING]
-    hangs, doubts = search.hangs(slices.without(system, sorted(name for ring, _ in hung for name in ring)))
+    ring_faults = [_ring_fault(system, ring, hang) for ring, hang in hung]
+    ring_doubts = [answer for _, answer in answers if isinstance(answer, Doubt)]
+    rest = slices.without(system, sorted(name for ring, _ in hung for name in ring))
+    if Patch.FAIR_ALLOCATION in behaviour.patches:
+        fair = fair_analysis(rest, behaviour)
+        return Analysis((*ring_faults, *fair.faults), (*ring_doubts, *fair.doubts))
+    hangs, doubts = search.hangs(rest)
     # Traffic that was meant for a ring may have hung on the limiter instead.
     hangs = hangs or [each for _, each in answers if isinstance(each, Hang) and each.kind is not DeadlockKind.RING][:1]
-    faults = (*(_ring_fault(system, ring, hang) for ring, hang in hung), *map(_resource_fault, hangs))
-    return Analysis(faults, (*(answer for _, answer in answers if isinstance(answer, Doubt)), *doubts))
+    return Analysis((*ring_faults, *map(_resource_fault, hangs)), (*ring_doubts, *doubts))
 
 
 def _described(run: Run, message: str) -> Run:
@@ -89,5 +93,5 @@ def _resource_fault(hang: Hang) -> Deadlock:
             "never start."
         )
     models = tuple(dict.fromkeys((*callers, *callees, *contenders)))
-    setting = RESOURCES if callers[0] in contenders else None
+    setting = RESOURCES_FIELD if callers[0] in contenders else None
     return Deadlock(hang.kind, models, setting, message, _described(hang.run, message), tuple(short_of))

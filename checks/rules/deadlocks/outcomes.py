@@ -6,6 +6,8 @@ from enum import Enum, auto
 from stallproof.spec.results.run import Run
 from stallproof.spec.triton.behaviour import Patch
 
+RESOURCES_FIELD = "instance_group.rate_limiter.resources"
+
 
 def has_one_queue(patches: frozenset[Patch]) -> bool:
     """Whether the limiter looks only at the first of all models' waiting instances, as it does in every release."""
@@ -16,7 +18,7 @@ class DeadlockKind(Enum):
     """A deadlock is named after its cure. Each kind has a rule of its own."""
 
     RING = auto()  # only removing a call cures it
-    RESOURCES = auto()  # no allocator cures it, and other resources do
+    RESOURCES = auto()  # greedy allocation does not cure it, and other resources do
     LIMITER = auto()  # greedy allocation cures it
 
 

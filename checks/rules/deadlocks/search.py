@@ -16,6 +16,7 @@ from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.harness.spaced import Arrive
 from stallproof.checks.rules.deadlocks import slices
 from stallproof.checks.rules.deadlocks.confirm import WORK_PER_STATE, confirmed, hang_at_random, hang_towards
+from stallproof.checks.rules.deadlocks.fair import can_get_stuck_when_fair
 from stallproof.checks.rules.deadlocks.outcomes import Deadlock, DeadlockKind, Doubt, has_one_queue
 from stallproof.checks.rules.deadlocks.stuck import FEW_GROUPS, Blockage, SolverGaveUp, StuckQuery, StuckState
 from stallproof.checks.rules.subsystems import flattened, slice_of, with_callees
@@ -52,6 +53,8 @@ class _SliceQuestion:
 
 def can_get_stuck(system: System, behaviour: Behaviour) -> bool:
     """False is a proof, for any traffic, that no resource and no attempt keeps a caller waiting for ever."""
+    if Patch.FAIR_ALLOCATION in behaviour.patches:
+        return can_get_stuck_when_fair(system)
     flat = flattened(system)
     try:
         return any(

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from math import inf
 
+from stallproof.checks.engines.allocators.outside_state import refuse_outside_state
+from stallproof.checks.engines.allocators.user import UserAllocator
 from stallproof.checks.engines.run import conclusion, plan, run_tasks
 from stallproof.checks.engines.task import VerifyOptions
-from stallproof.checks.engines.user_allocator import UserAllocator
 from stallproof.jobs.executor import Executor, InProcess
 from stallproof.spec.errors import MAX_INSTANCES, InputError
 from stallproof.spec.inputs.scenario import Scenario
@@ -60,6 +61,7 @@ def run_verify(
     )
     policy = None if allocator is None else UserAllocator(allocator)
     if policy:
+        refuse_outside_state(policy)
         # It stands in the place of greedy allocation. The other patches are on, so that it answers only for itself.
         chosen = parse_patches(["all"] if patches is None else patches)
         behaviours = [Behaviour(chosen - {Patch.GREEDY_ALLOCATION, Patch.FAIR_ALLOCATION})]
