@@ -85,6 +85,12 @@ class SlotBooks:
                 handed_over += self._hand_over(seat)
         return sum(expired, ()), handed_over
 
+    def strike(self, request: SeenRequest) -> None:
+        """For a request that has left out of turn. That is a fault already, and the books need only stay in order."""
+        self.lines = {seat: tuple([each for each in line if each is not request]) for seat, line in self.lines.items()}
+        entries = (tuple([each for each in entry if each is not request]) for entry in self.backlog)
+        self.backlog = tuple(filter(None, entries))
+
     def reaper_due(self, now: int) -> float:
         idle = (self.idle_at[sequence] for sequence in self.seat_of)
         times = [*(time if time > now else now + LOOKS_EVERY for time in idle), *map(_times_out, self.backlog)]

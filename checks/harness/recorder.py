@@ -248,7 +248,7 @@ class Recorder(VirtualTime):
         for _, step in sorted(self.steps_of[request].items()):
             if step in self.steps_of:
                 observed.append(StepObservation(steps=self._steps_observed(step)))
-            else:
+            elif step in self.execution_of:
                 execution = self.executions[self.execution_of[step]]
                 observed.append(StepObservation(execution.start_ms, execution.batch_size))
         return tuple(observed)

@@ -56,6 +56,8 @@ class SequenceWatch(Watch):
             last = self.last_in_seat.pop(seat, 0)
             self.judge(seen.SequenceStart(request, seat, last, overtaken, beside, due_seats.get(request)))
             self._waits_no_longer(request)
+            if request not in due_seats:
+                self.books.strike(request)
             if not request.end:
                 self.last_in_seat[seat] = request.sequence
         self.running[thread.name] = tuple([due_seats[request] for request in requests if request in due_seats])
@@ -70,6 +72,8 @@ class SequenceWatch(Watch):
             self._seat_arrival(refused=outcome is Outcome.REFUSED)
         if outcome is Outcome.TIMEOUT:
             self.rejected += (request,)
+        if outcome is not Outcome.OK and request not in self.due_rejected:
+            self.books.strike(request)
         self._waits_no_longer(request)
 
     def after_step(self, thread: Thread | None) -> None:

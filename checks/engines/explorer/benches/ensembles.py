@@ -25,8 +25,8 @@ def _all(instances: int) -> Iterator[Bench]:
     plain, a, b = ModelConfig(), EnsembleStep("a"), EnsembleStep("b")
     capped = ModelConfig(1, batching=Batching(default_policy=QueuePolicy(max_size=1, timeout_us=TIMEOUT_US)))
     yield Bench(
-        "an ensemble of 2 parallel steps, the second behind a queue with a cap and a timeout",
-        System({"a": plain, "b": capped, "e": ensemble(a, b)}),
+        "an ensemble of 3 parallel steps, the second behind a queue with a cap and a timeout",
+        System({"a": plain, "b": capped, "e": ensemble(a, b, a)}),
         (Send("b"), Send("e")),
         requests=2,
         in_order=True,
@@ -55,8 +55,9 @@ def _all(instances: int) -> Iterator[Bench]:
     yield Bench(
         "an ensemble of 2 steps in a row, with max_inflight_requests of 1",
         System({"a": plain, "b": plain, "e": ensemble(a, EnsembleStep("b", after=(0,)), max_inflight=1)}),
-        (Send("e"),),
-        requests=2,
+        (Send("e"), Send("e"), Send("a")),
+        requests=3,
+        in_order=True,
         own_ticks=True,
     )
 

@@ -46,7 +46,7 @@ def _all(instances: int) -> Iterator[Bench]:
     yield _in_order(
         "an Oldest sequence batcher with 1 slot, for 2 sequences that may go idle",
         System({"m": sequence_model(1, 1, Oldest())}),
-        (start_1, whole_2, _send(1, end=True)),
+        (start_1, whole_2, _send(1), _send(1, end=True)),
         (Situation.BACKLOG, Situation.REAPED),
     )
     yield _in_order(
