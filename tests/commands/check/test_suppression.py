@@ -104,3 +104,22 @@ def test_a_broken_baseline_is_refused(project, document, cause):
     (project / "baseline.json").write_text(json.dumps(document))
     with pytest.raises(InputError, match=cause):
         read_baseline(project / "baseline.json")
+
+
+HANG = replace(CYCLE, rule="limiter-deadlock", file="models/a/1/model.py", subject="a b")
+
+
+@pytest.mark.parametrize(
+    ("stored", "now", "matches"),
+    [
+        (HANG, replace(HANG, models=("c", "d"), file="models/c/config.pbtxt", subject="c d"), True),
+        (HANG, replace(HANG, file="other/a/1/model.py"), False),
+        (NOTE, replace(NOTE, level=Level.WARNING, models=("b",), file="models/b/config.pbtxt"), True),
+        (NOTE, replace(NOTE, level=Level.WARNING, models=("c",), file="models/c/config.pbtxt"), False),
+    ],
+)
+def test_a_baseline_keeps_a_fault_that_is_now_told_in_another_way(tmp_path, monkeypatch, stored, now, matches):
+    monkeypatch.chdir(tmp_path)
+    file = tmp_path / "baseline.json"
+    file.write_text(baseline_text(report_of(stored), file))
+    assert len(suppress(report_of(now), Settings(), read_baseline(file), TODAY).suppressed) == matches

@@ -11,6 +11,9 @@ from pathlib import Path, PurePath
 from stallproof.spec.inputs.settings import IN_BASELINE, Baseline, BaselineEntry, Settings, Suppression, baseline_entry
 from stallproof.spec.results.findings import CheckReport, Finding, Suppressed, Undecided
 
+_LIMITER_DEADLOCK = "limiter-deadlock"
+_TOLD_IN_MANY_WAYS = (_LIMITER_DEADLOCK, "lost-wakeup")
+
 
 def suppress(report: CheckReport, settings: Settings, baseline: Baseline | None, today: date) -> CheckReport:
     items: list[Finding | Undecided] = [*report.findings, *report.undecided]
@@ -92,7 +95,29 @@ def _compare(entries: list[BaselineEntry], baseline: Baseline) -> tuple[set[int]
                 candidates.remove(old)
                 known.add(index)
                 break
-    return known, [old for candidates in unused.values() for old in candidates]
+    left = [old for candidates in unused.values() for old in candidates]
+    lenient = [old for old in baseline.entries if old.id in _TOLD_IN_MANY_WAYS]
+    for index, entry in enumerate(entries):
+        if index not in known and (alike := [old for old in lenient if _is_the_same_fault(old, entry)]):
+            known.add(index)
+            left = [old for old in left if old not in alike]
+    return known, left
+
+
+def _is_the_same_fault(old: BaselineEntry, entry: BaselineEntry) -> bool:
+    if old.id != entry.id or _repository_of(old) != _repository_of(entry):
+        return False
+    if entry.id == _LIMITER_DEADLOCK:
+        return True  # a server has one, and the hang that shows it can move from model to model
+    # What earlier versions told in one note for all models may now be a warning for one of them.
+    return old.is_group and not entry.is_group and set(map(_bare, entry.models)) <= set(map(_bare, old.models))
+
+
+def _repository_of(entry: BaselineEntry) -> PurePath:
+    """An entry's file is its first model's config, or lies deeper in that model's folder."""
+    file = PurePath(entry.file)
+    names = [_bare(model) for model in entry.models[:1]]
+    return next((folder for folder in file.parents if folder.name in names), file.parent).parent
 
 
 def _place(entry: BaselineEntry) -> object:
