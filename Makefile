@@ -2,7 +2,7 @@
 PYTHON ?= python3
 INSTALL = pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: verify test test-fast lint conformance mutate bench constraints clean
+.PHONY: verify test test-fast lint conformance mutate campaign bench constraints clean
 
 verify: .venv/ready
 	.venv/bin/stallproof verify
@@ -27,6 +27,10 @@ conformance: .venv-dev/ready
 MUTANTS ?= 100
 mutate: .venv/ready
 	.venv/bin/python -m tools.mutation --mutants $(MUTANTS) --seed $(SEED)
+
+JOBS ?= 2
+campaign: .venv/ready
+	.venv/bin/python -m tools.allocator_campaign --jobs $(JOBS)
 
 bench: .venv/ready
 	.venv/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt pyyaml
