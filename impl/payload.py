@@ -42,7 +42,8 @@ class Payload(Movable):
 
     def add(self, requests: list[Inference]) -> None:
         self.requests += requests
-        self.size += sum(request.batch for request in requests)
+        for request in requests:
+            self.size += request.batch
 
     @property
     def oldest_arrival(self) -> int:

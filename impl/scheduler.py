@@ -62,8 +62,9 @@ class Scheduler:
             sequence=request.sequence,
             start=request.start,
             end=request.end,
-            step_run_ns=tuple([(name, round(ms * MS)) for name, ms in request.step_run_ms]),
         )
+        if request.step_run_ms:
+            inference.step_run_ns = tuple([(name, round(ms * MS)) for name, ms in request.step_run_ms])
         bound_to = None
         if request.instance is not None:
             name = f"{model.name}/{request.instance}"

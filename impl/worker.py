@@ -39,7 +39,7 @@ class Worker(Thread):
     def offer(self) -> Action | None:
         if self.next is Action.TAKE:
             return self.next if self.model.queues.source(self.served) else None
-        return None if self.held_up or self.blocked_in_call else self.next
+        return None if self.held_up or (self.awaited and self.blocked_in_call) else self.next
 
     def step(self) -> Event:
         if self.payload is None:
@@ -98,8 +98,14 @@ class Worker(Thread):
         self.context.calls_made += 1
         self.context.observer.met(Situation.CALL)
         self.awaited = Inference(f"call#{self.context.calls_made}", self.context.now, caller=self)
-        if first := next((request for request in payload.requests if request.sequence), None):
-            self.awaited.sequence, self.awaited.start, self.awaited.end = first.sequence, first.start, first.end
+        for request in payload.requests:
+            if request.sequence:
+                self.awaited.sequence, self.awaited.start, self.awaited.end = (
+                    request.sequence,
+                    request.start,
+                    request.end,
+                )
+                break
         self.next = self._after_computing(payload)
         return events.Called(callee.name, callee.receive(self.awaited))
 

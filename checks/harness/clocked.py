@@ -59,12 +59,13 @@ class VirtualTime(Observer):
 
     def settle(self) -> None:
         """Takes every step that needs no time to pass."""
-        while woken := self.next_in_line():
+        while self.woken_instances or self.woken_batchers:
+            woken = self.next_in_line()
             thread = next(iter(woken))
             while (action := thread.offer()) and action not in _WAITS_FOR_TIME:
                 self.step(thread, action)
             del woken[thread]
-            if isinstance(thread, SchedulerThread):
+            if woken is self.woken_batchers:
                 self.touched[self.scheduler.models[thread.model_name]] = None
             elif action and thread not in self.alarm_of:
                 self.set_alarm(thread, max(self.context.now, self.computed_at.get(thread, 0)) + EXECUTION_LATENESS)
@@ -75,7 +76,12 @@ class VirtualTime(Observer):
     def rest(self) -> None:
         for model in self.touched:
             for thread in model.scheduler.threads:
-                self._set_timer(thread)
+                if not (thread.asleep and thread.timer_matters):
+                    self.alarm_of.pop(thread, None)
+                    continue
+                if thread.sleep_ends < self.context.now:
+                    thread.skip_sleeps(until=self.context.now - TIMER_LATENESS)
+                self.set_alarm(thread, thread.sleep_ends + TIMER_LATENESS)
         self.touched.clear()
 
     def run_until(self, end: int | None) -> None:
@@ -90,7 +96,8 @@ class VirtualTime(Observer):
             time, _, thread = heappop(self.alarms)
             if self.alarm_of.get(thread) == time:
                 del self.alarm_of[thread]
-                self.context.now = max(self.context.now, int(time))
+                if time > self.context.now:
+                    self.context.now = int(time)
                 action = thread.offer()
                 assert action
                 self.signalled(thread)
@@ -107,10 +114,3 @@ class VirtualTime(Observer):
     def _skip_pointless_sleeps(self, thread: SchedulerThread) -> None:
         """Whatever next touches the model sets the alarm back to the end of the present sleep."""
         self.set_alarm(thread, thread.next_useful_timer + TIMER_LATENESS)
-
-    def _set_timer(self, thread: SchedulerThread) -> None:
-        if thread.asleep and thread.timer_matters:
-            thread.skip_sleeps(until=self.context.now - TIMER_LATENESS)
-            self.set_alarm(thread, thread.sleep_ends + TIMER_LATENESS)
-        else:
-            self.alarm_of.pop(thread, None)

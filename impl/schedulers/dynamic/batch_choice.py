@@ -62,7 +62,8 @@ class BatchRules:
                     break
             scan.requests.append(request)
             scan.total += request.batch
-            scan.nearest_timeout = min(scan.nearest_timeout, deadline)
+            if deadline < scan.nearest_timeout:
+                scan.nearest_timeout = deadline
             if scan.total in self.preferred and not resuming:
                 scan.mark = len(scan.requests)
         return scan
@@ -70,7 +71,7 @@ class BatchRules:
     def decide(self, scan: Scan, payload: Payload, now: int) -> Choice:
         if not scan.requests:
             return Choice(close=scan.overshot)
-        delay_ends = min(request.arrived for request in scan.requests) + self.delay
+        delay_ends = min([request.arrived for request in scan.requests]) + self.delay
         overdue = self.delay > 0 and now >= delay_ends
         if scan.mark and not overdue:
             return Choice(scan.mark, close=scan.overshot or self.delay == 0)
@@ -78,7 +79,7 @@ class BatchRules:
             return Choice(len(scan.requests), close=True)
         if overdue or self.delay == 0:
             return Choice(len(scan.requests))
-        target = min(size for size in self.preferred if size > scan.total) - payload.size
+        target = min([size for size in self.preferred if size > scan.total]) - payload.size
         if payload.size and payload.size not in self.preferred:
             return Choice(len(scan.requests), target=target)
         return Choice(target=target, sleep_until=min(delay_ends, scan.nearest_timeout))

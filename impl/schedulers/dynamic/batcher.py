@@ -190,7 +190,8 @@ class Batcher(SchedulerThread):
             chosen = [self.queue.pop() for _ in range(choice.take)]
             payload.add(chosen)
             payload.cut_short |= scan.shape_changed
-            self.queued_size -= sum(request.batch for request in (*chosen, *self.queue.rejected))
+            for request in chosen + self.queue.rejected:
+                self.queued_size -= request.batch
             self.closed |= choice.close
             self.target = self.target if choice.target is None else choice.target
         if choice.sleep_until is not None:

@@ -46,7 +46,7 @@ class RequestQueue:
         self.rejected: list[Inference] = []  # expired, and not answered yet
 
     def __bool__(self) -> bool:
-        return any(self.levels.values())
+        return self._first_in_use() is not None
 
     def __iter__(self) -> Iterator[Queued]:
         for level in self.levels.values():
@@ -99,8 +99,15 @@ class RequestQueue:
                         level.fresh.append((request, deadline))
 
     def pop(self) -> Inference:
-        level = next(level for level in self.levels.values() if level)
+        level = self._first_in_use()
+        assert level is not None
         return (level.fresh or level.delayed).popleft()[0]
+
+    def _first_in_use(self) -> PriorityLevel | None:
+        for level in self.levels.values():
+            if level.fresh or level.delayed:
+                return level
+        return None
 
     def _expire(self, level: PriorityLevel, request: Inference) -> None:
         self.context.observer.met(Situation.TIMEOUT)
