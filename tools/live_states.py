@@ -19,6 +19,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -193,6 +194,15 @@ async def behind_a_slow_holder(traffic: LiveTraffic) -> None:
     await asyncio.sleep(0.2)
 
 
+async def hung_instances(count: int, rate: float, ms: float, traffic: LiveTraffic) -> None:
+    await traffic.warm("ranker")
+    for _ in range(count):
+        traffic.start(traffic.ask("ranker", 1e6))
+        await asyncio.sleep(0.1)
+    traffic.arrivals("ranker", ms, rate)
+    await asyncio.sleep(1.5)
+
+
 async def waiting_for_a_slot(traffic: LiveTraffic) -> None:
     async def sequence(number: int) -> None:
         await traffic.ask("ranker", 5, sequence_id=number, sequence_start=True)
@@ -237,6 +247,8 @@ STATES = {
     "leaked": ServerState({"ranker": model(4, 8, _LEAKY)}, leak),
     "queue-full": ServerState({"ranker": model(1, 4, _CAP)}, steady(60, rate=120)),
     "lost-wakeup": ServerState({"ranker": model(1, 4, _CAP)}, steady(60, rate=120), preempts=True),
+    "half-hung": ServerState({"ranker": model(4)}, partial(hung_instances, 2, 50, 50)),
+    "hung-behind-a-timeout": ServerState({"ranker": model(1, 1, _TIMEOUT)}, partial(hung_instances, 1, 2, 5)),
     "head-of-line": ServerState(
         _HEAD_OF_LINE, hang("summarize", "translate", warm=_EVERY_MODEL), {"summarize": "tokenizer"}, LIMITER_ON
     ),

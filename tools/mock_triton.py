@@ -10,8 +10,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from stallproof.checks.queries.promql.syntax import Text
-
 _OTHER_COUNTERS = ("count", "exec_count", *(f"{stage}_duration_us" for stage in ("request", "queue", "compute_infer")))
 
 
@@ -39,7 +37,8 @@ class MockModel:
         return {"name": name, "version": "1", "inference_stats": counted, "batch_stats": batches}
 
     def metrics(self, name: str) -> Iterator[str]:
-        labels = f'model={Text(name)},version="1"'
+        escaped = name.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+        labels = f'model="{escaped}",version="1"'
         yield f"nv_inference_pending_request_count{{{labels}}} {self.pending}"
         yield f'nv_inference_request_success{{gpu_uuid="GPU-0",{labels}}} {self.answers}'
         for reason in ("REJECTED", "CANCELED", "BACKEND", "OTHER"):

@@ -78,6 +78,8 @@ def _by_the_limiter(activity: Activity, server: LiveServer) -> _Explanation | No
     admitted, resources = server.admitted(activity), some(sorted(activity.resources) or [""])
     if admitted < activity.threads and abs(activity.whole.busy - admitted) <= 0.25 * admitted:
         words = f"{limiter} lets {admitted} run at a time, since each needs {resources}."
+        if not server.flags_known:
+            words += " If it is off, instances have been lost: pass the server's flags with --server-args."
         return _Explanation("idle-instances", words, fix, Level.WARNING)
     if rivals := [
         each.name for each in server.holders if each is not activity and (each.whole.busy or any(each.pending))

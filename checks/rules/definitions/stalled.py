@@ -12,6 +12,7 @@ from stallproof.checks.rules.rule import Rule
 from stallproof.checks.rules.words import some
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.results.findings import Finding, Level
+from stallproof.spec.triton.releases import ReleaseTrait
 
 if TYPE_CHECKING:
     from stallproof.checks.rules.live.cycle import Cycle
@@ -80,10 +81,10 @@ def _unexplained(activity: Activity, server: LiveServer) -> Finding:
         why = "Add the model repository's path to the command, so that a deadlock among its calls can be named."
     else:
         why = "No deadlock of the scheduler fits the pending requests, so look at the model's own code, or its GPU."
-    if server.latent_finding("consumer-drift", name):
-        why += (
-            " Its config also allows consumer-drift, which stalls a model that is then reloaded with fewer instances."
-        )
+    batching = activity.config.batching
+    leaks = ReleaseTrait.CONSUMER_LEAK.is_in(server.behaviour.release)
+    if leaks and batching and batching.delay_us and batching.prefetch_blockers:
+        why += " If it was reloaded with fewer instances, consumer-drift from before the reload would also do this."
     message = (
         f"{activity.name} is stalled: {pending_requests(activity)} waited, and nothing has ended for "
         f"{seconds(activity.silence_s)}.\n{history} {why}"

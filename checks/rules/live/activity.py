@@ -16,7 +16,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from statistics import median
 
 from stallproof.spec.inputs.deployment import Model
 from stallproof.spec.inputs.live import ModelKey, ModelMetrics, ModelStats, ServerWatch, Totals
@@ -29,6 +28,7 @@ HANDLING_S_A_REQUEST = 0.0002
 A_MOMENT_S = 0.005  # a request can wait this long on its way to an idle instance
 ALL_BUSY = 0.85  # of the instances
 DELAYS_WAITED = 4
+_RECENT_S = 2
 _POINT_SAMPLES = 4  # a plotted point covers this many gaps between samples
 
 
@@ -200,13 +200,23 @@ class Activity:
 
     @cached_property
     def silence_s(self) -> float:
-        """For how long, up to the end of the watch, requests have been pending while nothing ended."""
-        since = end = self.samples[-1].at_s
-        for sample, metrics in reversed(self.gauged):
-            if not metrics.pending:
-                break
-            since = sample.at_s
-        return end - max(since, self.last_end_s)
+        """For how long, up to the end of the watch, requests have waited while nothing ended.
+
+        A queue that empties because its requests time out has not been served, so the silence goes on.
+        """
+        waited: list[float] = []  # the moments of this silence at which a request was pending
+        for (_, before), (sample, now) in pairwise([self.gauged[0], *self.gauged] if self.gauged else []):
+            if sample.at_s < self.last_end_s or (
+                before.pending and not now.pending and now.rejected == before.rejected
+            ):
+                waited = []
+            elif now.pending:
+                waited.append(sample.at_s)
+        if not waited:
+            return 0
+        since, end = waited[0], self.samples[-1].at_s
+        samples = sum(sample.at_s >= since for sample in self.samples)
+        return end - since if waited[-1] >= end - _RECENT_S and len(waited) >= samples / 3 else 0
 
     @cached_property
     def backlogs(self) -> list[bool]:
@@ -253,7 +263,8 @@ class Activity:
         """The median of each third of the watch."""
         third = max(1, len(self.pending) // 3)
         middle = self.pending[third:-third] or self.pending
-        return median(self.pending[:third]), median(middle), median(self.pending[-third:])
+        first, second, last = (sorted(p)[len(p) // 2] for p in (self.pending[:third], middle, self.pending[-third:]))
+        return first, second, last
 
     def evidence(self) -> dict[str, float | None]:
         whole = self.whole

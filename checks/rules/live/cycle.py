@@ -62,7 +62,7 @@ class Cycle:
 def cycle_that_fits(server: LiveServer, silent: Sequence[Activity]) -> Cycle | None:
     gauges: Counter[str] = Counter()
     for activity in silent:
-        gauges[activity.key.name] += activity.pending[-1]
+        gauges[activity.key.name] += max(activity.pending[-1], 1)  # its last request may just have timed out
     since = max(activity.samples[-1].at_s - activity.silence_s for activity in silent)
     moving = {each.key.name for each in server.activities if each.last_end_s > since + 1}
     best: Run | None = None

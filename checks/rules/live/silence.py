@@ -2,12 +2,13 @@
 
 A model is *silent* while requests are pending and no execution ends. What *explains* a silence is the longest that a
 healthy server could make a request wait: the model's usual execution, its batching delay, a sequence's idle timeout,
-the present wait of the models that it may call, and the usual execution of any model that can hold it up in the rate
-limiter. Executions vary, so a silence is a stall only at three times that, and never under a few seconds. In between,
-and wherever one of those models has no history, a longer watch must decide.
+the present wait of the models that it may call, and the usual execution of a callee or of a model that can hold it up
+in the rate limiter. Executions vary, so a silence is a stall only at three times that, and never under a few seconds.
+In between, and wherever one of those models has no history, a longer watch must decide.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -43,10 +44,14 @@ def silence_of(activity: Activity, server: LiveServer) -> Silence:
     silent, watched = activity.silence_s, activity.whole.seconds
     if not silent or silent < min(SHORTEST_STALL_S, watched):
         return Silence(SilenceVerdict.NONE, SURE_STALL_S)
+    if activity.rejected and server.latent_finding("timeout-below-delay", activity.key.name):
+        return Silence(SilenceVerdict.NONE, SURE_STALL_S)  # its requests time out while they are held for a batch
     others = [each for each in server.holders if each is not activity]
-    in_the_way = [activity, *others]
+    reached = server.system.reached_from(activity.key.name)
+    callees = [each for each in server.activities if each is not activity and each.key.name in reached]
+    in_the_way = list(dict.fromkeys([activity, *others, *callees]))
     unknown = tuple(each.name for each in in_the_way if each.usual_execution_s is None)
-    usual = max(each.usual_execution_s or 0 for each in in_the_way) + _callees_wait_s(activity, server)
+    usual = max(each.usual_execution_s or 0 for each in in_the_way) + _callees_wait_s(activity, callees, server)
     sequences = activity.config.sequences
     configured = activity.delay_s + (sequences.idle_us / 1e6 if sequences else 0)
     stall_s = max(
@@ -71,11 +76,10 @@ def _largest_batch_s(activity: Activity) -> float:
     return sizes[max(sizes)].mean_s * max(1, activity.config.max_batch_size / max(*sizes, 1))
 
 
-def _callees_wait_s(activity: Activity, server: LiveServer) -> float:
+def _callees_wait_s(activity: Activity, callees: Sequence[Activity], server: LiveServer) -> float:
     """Without its code, a Python model may call any other."""
     may_call_any = activity.key.name in server.without_code or activity.model.unresolved
-    reached = server.system.reached_from(activity.key.name)
-    callees = (
-        each for each in server.activities if each is not activity and (may_call_any or each.key.name in reached)
+    return max(
+        (each.whole.wait_s or 0 for each in (server.activities if may_call_any else callees) if each is not activity),
+        default=0,
     )
-    return max((each.whole.wait_s or 0 for each in callees), default=0)

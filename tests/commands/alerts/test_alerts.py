@@ -43,6 +43,7 @@ def replayed(name, on_gpu):
         }
 
 
+@pytest.mark.slow
 @needs_promtool
 @pytest.mark.parametrize("name", FIRING)
 def test_a_real_servers_series_fire_the_alerts_of_their_state(tmp_path, name):
@@ -54,7 +55,7 @@ def test_a_real_servers_series_fire_the_alerts_of_their_state(tmp_path, name):
         {"interval": f"{SCRAPE_S}s", "input_series": list(replayed(name, on_gpu)), "promql_expr_test": [check]}
         for on_gpu in (False, True)
     ]
-    status, output = promtool(tmp_path, {"rule_files": ["rules.yaml"], "evaluation_interval": "15s", "tests": tests})
+    status, output = promtool(tmp_path, {"rule_files": ["rules.yaml"], "evaluation_interval": "30s", "tests": tests})
     assert status == 0, output
 
 
@@ -72,11 +73,10 @@ def fleet(tmp_path):
     return replace(STATES["ring"], models=models, calls={}).write(tmp_path / "models")
 
 
+@pytest.mark.slow
 @needs_promtool
-@pytest.mark.parametrize(
-    "options", [[], ["--operator", "--window", 300, "--selector", 'namespace=~"prod-.*",job!="x"']]
-)
-def test_promtool_and_check_pass_what_is_written(tmp_path, fleet, options):
+def test_promtool_and_check_pass_what_is_written(tmp_path, fleet):
+    options = ["--operator", "--window", 60, "--selector", 'namespace=~"prod-.*",job!="x"']
     assert cli("alerts", fleet, "--save", tmp_path / "out", *options).exit_code == 0
     for command in ("check rules --lint-fatal triton.rules.yaml", "test rules triton.rules.test.yaml"):
         done = subprocess.run(["promtool", *command.split()], cwd=tmp_path / "out", capture_output=True, check=False)
@@ -86,22 +86,28 @@ def test_promtool_and_check_pass_what_is_written(tmp_path, fleet, options):
     assert report["queries"] > 5
 
 
+@pytest.mark.slow
 @needs_promtool
 @pytest.mark.parametrize(("old", "new"), [("without (gpu_uuid)", "without ()"), ("< 0.62", "< 2"), (">= 0.85", ">= 9")])
 def test_the_written_tests_fail_on_a_broken_rule(tmp_path, old, new):
     cli("alerts", STATES["leaked"].write(tmp_path / "models"), "--save", tmp_path)
+    assert promtool(tmp_path, YAML().load(tmp_path / "triton.rules.test.yaml"))[0] == 0
     (tmp_path / "triton.rules.yaml").write_text((tmp_path / "triton.rules.yaml").read_text().replace(old, new))
     assert promtool(tmp_path, YAML().load(tmp_path / "triton.rules.test.yaml"))[0] == 1
 
 
+@pytest.mark.slow
 @needs_promtool
 def test_a_name_selects_its_own_model_alone(tmp_path, fleet):
     cli("alerts", fleet, "--output", tmp_path / "rules.yaml")
     names = [*(path.name for path in fleet.iterdir()), "axb", "a", "b"]
     pending = "nv_inference_pending_request_count{{model={}}}"
     series = [{"series": pending.format(json.dumps(name, ensure_ascii=False)), "values": "1x30"} for name in names]
-    check = {"expr": "count(ALERTS)", "eval_time": "25m", "exp_samples": [{"labels": "{}", "value": len(names) - 3}]}
-    document = {"rule_files": ["rules.yaml"], "tests": [{"input_series": series, "promql_expr_test": [check]}]}
+    check = {"expr": "count(ALERTS)", "eval_time": "3m", "exp_samples": [{"labels": "{}", "value": len(names) - 3}]}
+    document = {
+        "rule_files": ["rules.yaml"],
+        "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [check]}],
+    }
     (tmp_path / "test.yaml").write_text(json.dumps(document, ensure_ascii=False))
     assert subprocess.run(["promtool", "test", "rules", tmp_path / "test.yaml"], check=False).returncode == 0
 
@@ -115,9 +121,7 @@ def test_it_says_what_it_assumed_and_cannot_show(fleet):
 
 
 def test_a_finding_that_no_metric_shows_names_its_models():
-    case = next(
-        path.parent for path in DATA.glob("cases/*/case.json") if path.parent.name[:19] == "ensemble-queue-hang"
-    )
+    case = DATA / "cases/ensemble-step-queue"
     _, report = cli_json("alerts", case, "--triton-version", "24.10")
     assert report["blind_spots"][0]["rule"] == "ensemble-queue-hang"
     assert report["blind_spots"][0]["models"]

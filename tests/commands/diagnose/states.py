@@ -20,6 +20,8 @@ EXPECTED = {
     "one-at-a-time": ({"ranker": "lost-capacity"}, ("warning", "idle-instances")),
     "leaked": ({"ranker": "lost-capacity"}, ("error", "consumer-drift")),
     "lost-wakeup": ({"ranker": "lost-capacity"}, ("error", "lost-wakeup")),
+    "half-hung": ({"ranker": "lost-capacity"}, ("error", None)),
+    "hung-behind-a-timeout": ({"ranker": "stalled"}, ("error", None)),
     "head-of-line": (
         {"summarize": "stalled", "tokenizer": "stalled", "translate": "stalled", "spare": "idle"},
         ("error", "limiter-deadlock"),

@@ -1,5 +1,8 @@
 """`stallproof alerts`."""
 
+import glob
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -10,7 +13,7 @@ from stallproof.commands.alerts.view import AlertsView
 from stallproof.commands.common.destinations import destinations
 from stallproof.commands.common.options import PATH, setting_options, settings_file_option
 from stallproof.commands.common.output import deliver, finish
-from stallproof.readers.files import shown
+from stallproof.readers.files import absolute, shown
 from stallproof.readers.settings.file import load_settings
 from stallproof.reports.files import write_atomically
 from stallproof.spec.errors import InputError
@@ -46,7 +49,12 @@ def alerts(
     Each PATH is a model repository, one model, or a tree that holds them. It prints the rule file, or writes it to
     --output. With --save DIR it writes the rules and their tests there, and prints a summary.
     """
-    report = run_alerts(paths, load_settings(settings_file, paths).overridden_by(flags), window, selector)
+    settings = load_settings(settings_file, paths).overridden_by(flags)
+    targets = [folder / name for name in (RULE_FILE, OPERATOR_FILE, TEST_FILE)] if folder else []
+    # What an earlier run wrote among the paths is no input, and may be replaced.
+    earlier = filter(_is_ours, [*targets, Path(flags.output)] if flags.output else targets)
+    settings = replace(settings, exclude=(*settings.exclude, *(glob.escape(str(absolute(each))) for each in earlier)))
+    report = run_alerts(paths, settings, window, selector)
     if folder is None and flags.report_format in (None, "text"):
         deliver(rules_text(report, operator), Path(flags.output) if flags.output else None)
         return
@@ -56,15 +64,16 @@ def alerts(
         files = {folder / OPERATOR_FILE: rules_text(report, for_operator=True)} if operator else {}
         files |= {folder / RULE_FILE: rules_text(report, for_operator=False), folder / TEST_FILE: tests_text(report)}
     for path in files:
-        _refuse_anothers_file(path)
+        destinations().will_write("--save", path)
+        if path.exists() and not _is_ours(path):
+            raise InputError("this file is not from `stallproof alerts`: give --save another folder", shown(path))
     for path, text in files.items():
         write_atomically(path, text)
     finish(AlertsView(report, operator, [shown(path) for path in files]), flags)
 
 
-def _refuse_anothers_file(path: Path) -> None:
-    destinations().will_write("--save", path)
+def _is_ours(path: Path) -> bool:
     if path.is_file():
-        with path.open("rb") as file:
-            if file.read(len(OPENING)) != OPENING.encode():
-                raise InputError("this file is not from `stallproof alerts`: give --save another folder", shown(path))
+        with suppress(OSError), path.open("rb") as file:
+            return file.read(len(OPENING)) == OPENING.encode()
+    return False

@@ -24,7 +24,7 @@ def rules_text(report: AlertsReport, for_operator: bool) -> str:
 
 
 def tests_text(report: AlertsReport) -> str:
-    document = {"rule_files": [RULE_FILE], "evaluation_interval": "30s", "tests": list(report.tests)}
+    document = {"rule_files": [RULE_FILE], "evaluation_interval": "1m", "tests": list(report.tests)}
     return f"{OPENING}. Run with: promtool test rules {TEST_FILE}\n{_yaml(document)}"
 
 

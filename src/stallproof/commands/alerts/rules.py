@@ -42,10 +42,10 @@ class _Series:
     matchers: tuple[Matcher, ...]
     window_s: int
 
-    def over_window(self, function: str, metric: str, *more: Matcher, argument: str = "") -> str:
+    def over_window(self, function: str, metric: str, *more: Matcher) -> str:
         selector = f"{metric}{{{', '.join(map(_as_text, (*self.matchers, *more)))}}}[{duration(1000 * self.window_s)}]"
         labels = "gpu_uuid, reason" if metric == FAILURES else "gpu_uuid"
-        return f"sum without ({labels}) ({function}({argument}{selector}))"
+        return f"sum without ({labels}) ({function}({selector}))"
 
     def rate(self, metric: str) -> str:
         return self.over_window("rate", metric)
@@ -161,6 +161,6 @@ def _overloaded(models: Sequence[str], series: _Series, model: ModelSizing) -> A
         growing += f"\nand\n{series.rate(SUCCESSES)} > 0"
     signs = [growing, f"{series.failures('REJECTED')} > 0"]
     if model.queue_cap:  # Triton counts no request that a full queue refuses
-        signs.append(f"{series.over_window('quantile_over_time', PENDING, argument='0.75, ')} >= {model.queue_cap}")
+        signs.append(f"{series.over_window('max_over_time', PENDING)} >= {model.queue_cap}")
     summary = "cannot serve its traffic: its queue grows, or requests are refused."
     return _alert(OVERLOADED, models, "\nor\n".join(signs), 180, "warning", summary)

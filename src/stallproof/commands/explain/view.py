@@ -61,7 +61,8 @@ def entry_outline(entry: Entry) -> Outline:
     if entry.level is None:
         kind = f"A property of the scheduler. `stallproof verify --property {entry.id}` checks it."
     else:
-        kind = f"A rule of `stallproof check`. Its gravest level is {entry.level}."
+        command = entry.example.args[0] if entry.example else "check"
+        kind = f"A rule of `stallproof {command}`. Its gravest level is {entry.level}."
     parts = {"Cause": entry.cause, "Symptom": entry.symptom, "Cure": entry.cure}
     sections = [Section(title, list(prose(text))) for title, text in parts.items()]
     if entry.example:
