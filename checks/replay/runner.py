@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 
 from stallproof.checks.harness.simulator import ScheduleError, simulate
 from stallproof.checks.replay.client import Recording
-from stallproof.checks.replay.comparison import TOLERANCE_MS
+from stallproof.checks.replay.comparison import TOLERANCE_MS, differing
 from stallproof.checks.replay.installation import Installation
 from stallproof.checks.replay.leak import LeakHunt, merging_model
+from stallproof.checks.replay.races import after_the_race, hold_threads_back
 from stallproof.checks.replay.server import Server, running_server
-from stallproof.checks.replay.threads import put_last, tell_apart
 from stallproof.checks.replay.timed import MOST_RUNS, ReplayVerdict, agreement, agrees, disagreement, mismatches, play
 from stallproof.checks.rules.drift.analysis import find_drift
 from stallproof.spec.inputs.scenario import Scenario
@@ -46,7 +46,7 @@ class Replayer:
                 return self._hunt_leak(server, simulated, LeakHunt(server, scenario, model))
             if simulated.violations and _violated(simulated) <= _violated(unscheduled):
                 simulated = unscheduled  # timing alone forces the fault, so there is no race to hit
-            recordings = [play(server, simulated, self.budget_seconds)]
+            recordings = [self._play(server, simulated, unscheduled, attempt=0)]
         verdict = self._repeat_and_judge(simulated, unscheduled, recordings, deadline)
         if scenario.schedule and not scheduled:
             note = "The file's schedule does not fit this configuration, and was left out"
@@ -62,7 +62,7 @@ class Replayer:
             return ReplayVerdict(
                 None, f"the scenario lasts {seconds:g} s, and the budget ran out after {self.budget_seconds:g}"
             )
-        is_race = bool(self._differing(simulated, Recording(dict(unscheduled.observed))))
+        is_race = self._is_race(simulated, unscheduled)
         hidden = _violated(simulated) - _violated(unscheduled)
         if hidden and not is_race:
             return ReplayVerdict(
@@ -71,18 +71,30 @@ class Replayer:
                 "so a client cannot tell whether the race was hit",
                 "`stallproof simulate FILE` shows the violation step by step.",
             )
-        while not agrees(simulated, recordings[-1], self.tolerance_ms):
+        excused = after_the_race(simulated, unscheduled, self.tolerance_ms)
+        while not agrees(simulated, recordings[-1], self.tolerance_ms, excused):
             out_of_time = time.monotonic() + seconds > deadline
             if is_race and out_of_time:
                 return ReplayVerdict(None, f"the race in the schedule was not hit in {len(recordings)} run(s)")
             if not is_race and (out_of_time or len(recordings) == MOST_RUNS):
                 return disagreement(simulated, recordings, self.tolerance_ms)
             with running_server(self.installation, simulated.scenario) as server:
-                if is_race and len(recordings) % 2:
-                    put_last(tell_apart(server).silent)
-                recordings.append(play(server, simulated, self.budget_seconds))
+                recordings.append(self._play(server, simulated, unscheduled, attempt=len(recordings)))
         verdict = agreement(simulated, recordings, self.tolerance_ms)
-        return replace(verdict, conclusion=f"the race was hit: {verdict.conclusion}") if is_race else verdict
+        if not is_race:
+            return verdict
+        said = f"the race was hit: {verdict.conclusion}"
+        if self._differing(simulated, recordings[-1]):
+            said += ". Later requests differ, as the race can strike again"
+        return replace(verdict, conclusion=said)
+
+    def _is_race(self, simulated: Run, unscheduled: Run) -> bool:
+        return simulated is not unscheduled and bool(differing(simulated, unscheduled.observed, self.tolerance_ms))
+
+    def _play(self, server: Server, simulated: Run, unscheduled: Run, attempt: int) -> Recording:
+        is_race = self._is_race(simulated, unscheduled)
+        pauses = hold_threads_back(server, simulated.scenario, attempt) if is_race else []
+        return play(server, simulated, self.budget_seconds, pauses)
 
     def _hunt_leak(self, server: Server, simulated: Run, hunt: LeakHunt) -> ReplayReport:
         """The file's own requests and reloads come last, to show what they meet on the server that the bursts left."""

@@ -1,10 +1,10 @@
 """Replays a scenario by the clock, each time on a fresh server, and judges what came of it."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 
 from stallproof.checks.harness.simulator import simulate
-from stallproof.checks.replay.client import Client, Recording
+from stallproof.checks.replay.client import Client, Pause, Recording
 from stallproof.checks.replay.comparison import (
     differing,
     hangs_on_timing,
@@ -35,10 +35,10 @@ class ReplayVerdict:
     next_step: str = ""
 
 
-def play(server: Server, simulated: Run, seconds: float) -> Recording:
+def play(server: Server, simulated: Run, seconds: float, pauses: Sequence[Pause] = ()) -> Recording:
     scenario = simulated.scenario
     until_ms = min(scenario.until_ms, seconds * 1000)
-    events: list[Reload | Request] = [*scenario.reloads, *scenario.requests]
+    events: list[Pause | Reload | Request] = [*pauses, *scenario.reloads, *scenario.requests]
     recording = Client(server).play(
         events, until_ms, off_the_clock=reloads_at_rest(simulated), expect_crash=bool(simulated.violation(NO_CRASH.id))
     )
@@ -53,9 +53,9 @@ def mismatches(simulated: Run, recording: Recording, tolerance_ms: float) -> tup
     return tuple(name for name in differing(simulated, recording.observed, tolerance_ms) if name not in excused)
 
 
-def agrees(simulated: Run, recording: Recording, tolerance_ms: float) -> bool:
+def agrees(simulated: Run, recording: Recording, tolerance_ms: float, excused: Set[str]) -> bool:
     same_fate = _broke_down(simulated, recording) == bool(simulated.violation(NO_CRASH.id))
-    return same_fate and not mismatches(simulated, recording, tolerance_ms)
+    return same_fate and excused >= set(mismatches(simulated, recording, tolerance_ms))
 
 
 def _broke_down(simulated: Run, recording: Recording) -> bool:

@@ -49,7 +49,10 @@ def lost_wakeup(name: str, config: ModelConfig, priority: int, limiter_on: bool,
     (worker,) = steering.model.workers
     steering.play(Send(name, max(1, config.max_batch_size), priority), Cue.BATCH, Cue.WAIT, Cue.BATCH, Cue.TAKE)
     queued = [Send(name, 1, priority)] * min(cap, LONGEST_QUEUE)
-    steering.play(Tick(GAP_US), *queued, Cue.BATCH, Tick(config.delay_us + 1))
+    # A real client needs time to fill the queue before the execution ends.
+    timeout_us = config.batching.policy_of(config.batching.level_of(priority)).timeout_us
+    filling_us = min(2 * GAP_US, timeout_us // 3) if timeout_us else 2 * GAP_US
+    steering.play(Cue.BATCH, Tick(GAP_US), *queued, Cue.BATCH, Tick(max(config.delay_us + 1, filling_us)))
     while worker.offer() not in (Action.PARK, Action.TAKE, None):
         steering.play(worker.name)
     steering.play(Cue.BATCH, Cue.FINISH, Tick(GAP_US))
