@@ -135,4 +135,4 @@ class Context:
 
 
 def ids(requests: list[Inference]) -> Ids:
-    return tuple([request.id for request in requests])
+    return (requests[0].id,) if len(requests) == 1 else tuple([request.id for request in requests])

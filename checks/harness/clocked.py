@@ -76,12 +76,7 @@ class VirtualTime(Observer):
     def rest(self) -> None:
         for model in self.touched:
             for thread in model.scheduler.threads:
-                if not (thread.asleep and thread.timer_matters):
-                    self.alarm_of.pop(thread, None)
-                    continue
-                if thread.sleep_ends < self.context.now:
-                    thread.skip_sleeps(until=self.context.now - TIMER_LATENESS)
-                self.set_alarm(thread, thread.sleep_ends + TIMER_LATENESS)
+                self._set_timer(thread)
         self.touched.clear()
 
     def run_until(self, end: int | None) -> None:
@@ -114,3 +109,11 @@ class VirtualTime(Observer):
     def _skip_pointless_sleeps(self, thread: SchedulerThread) -> None:
         """Whatever next touches the model sets the alarm back to the end of the present sleep."""
         self.set_alarm(thread, thread.next_useful_timer + TIMER_LATENESS)
+
+    def _set_timer(self, thread: SchedulerThread) -> None:
+        if thread.asleep and thread.timer_matters:
+            if thread.sleep_ends < self.context.now:
+                thread.skip_sleeps(until=self.context.now - TIMER_LATENESS)
+            self.set_alarm(thread, thread.sleep_ends + TIMER_LATENESS)
+        else:
+            self.alarm_of.pop(thread, None)

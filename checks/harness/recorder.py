@@ -62,9 +62,7 @@ class Recorder(VirtualTime):
         self.violations: dict[str, Violation] = {}
         self.unbroken = [each for each in PROPERTIES.values() if each.broken]
         self.suspects = SuspectRests(self.scheduler, scenario)
-        self.batches_judged: set[tuple[str, int, int]] = (
-            set()
-        )  # past the trace: the model, the size, and how many shapes
+        self.batches_judged: set[tuple[str, int, int]] = set()  # by model, size and number of shapes
         self.notable = False
         self.arrivals: dict[Inference, tuple[str, float]] = {}  # the model, and the time
         self.steps_of: dict[Inference, dict[int, Inference]] = {}
@@ -176,10 +174,10 @@ class Recorder(VirtualTime):
         self.notable = False
 
     def rest(self) -> None:
-        if self.witness is None and self.watching:
+        if self.witness is None:
             if self.suspects.all_are_due():
                 self.judge_every_model()
-            elif self.suspects.is_suspect(self.touched):
+            elif self.suspects.is_suspect(self.touched) and self.watching:
                 self._judge(self._unbroken_at_rests())
         super().rest()
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from heapq import heappop, heappush
+from heapq import heappop, heappush, heapreplace
 from math import ceil, inf
 
 from stallproof.checks.harness.crashes import comes_from_scheduler, crash_of, endless_steps_raised
@@ -123,11 +123,14 @@ class Simulator(Recorder):
                 self.followers.setdefault(event.after, []).append(event)
             else:
                 self._make_due(event, earliest=0)
+        # Only the next of these need be in the heap, which is slow when it is large.
+        later = sorted(self.due, reverse=True)
+        self.due = [later.pop()] if later else []
         while True:
             # While a client waits, any alarm may bring its answer, and so its next request.
             next_alarm = self.alarms[0][0] if self.followers and self.alarms else inf
             if self.due and self.due[0][0] <= next_alarm:
-                time, _, event = heappop(self.due)
+                time, _, event = heapreplace(self.due, later.pop()) if later else heappop(self.due)
                 self.run_until(time)
                 self._act_as_client(event)
                 self.settle()
@@ -165,7 +168,10 @@ class Simulator(Recorder):
         except Exception:
             self.write_failed_step(CLIENT, action, model)
             raise
-        self.write_step(CLIENT, action, model, done)
+        if self.witness or self.context.crashed:
+            self.write_step(CLIENT, action, model, done)
+        else:
+            self.steps += 1
 
     def _follow(self, schedule: Sequence[ScheduledStep]) -> None:
         lasso = None

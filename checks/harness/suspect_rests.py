@@ -49,7 +49,7 @@ class SuspectRests:
 
     def is_suspect(self, touched: Iterable[LoadedModel]) -> bool:
         for model in touched:
-            if model.queues.parked:
+            if model.scheduler.threads and model.queues.parked:
                 for batcher in model.scheduler.threads:
                     oversleeps = batcher.next is Action.TIME_OUT and batcher.waiting is not Waiting.TO_FILL
                     if oversleeps and any(batcher.queued()) and (not model.config.batching or gate_is_open(model)):

@@ -1,5 +1,8 @@
 """`stallproof simulate`."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -21,9 +24,21 @@ def simulate(file: Path, query: str | None, scrape_interval: float, flags: Setti
 
     --patch and --triton-version replace those that the file names. Exits 1 if a property is violated.
     """
-    run = run_simulate(file, flags.patches or None, flags.triton_version)
+    with _no_garbage_collection():
+        run = run_simulate(file, flags.patches or None, flags.triton_version)
     if query is not None:
         from stallproof.checks.queries.trials.readings import with_readings
 
         run = with_readings(run, query, scrape_interval)
     finish(SimulateView(run, str(file)), flags)
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """A run keeps nearly all that it makes, so the collector would search it and find nothing."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
