@@ -14,6 +14,7 @@ from stallproof.checks.harness.clocked import VirtualTime
 from stallproof.checks.harness.snapshots import LiveSnapshot, idle_threads
 from stallproof.checks.harness.suspect_rests import SuspectRests
 from stallproof.checks.harness.witness import Witness, starting
+from stallproof.impl.allocators import allocator_for
 from stallproof.impl.context import US, Inference, Observer, Thread
 from stallproof.impl.model import LoadedModel
 from stallproof.impl.scheduler import Scheduler
@@ -24,6 +25,7 @@ from stallproof.spec.happenings import Starting
 from stallproof.spec.inputs.scenario import Action, Observation, Outcome, Scenario, StepObservation
 from stallproof.spec.properties import PROPERTIES, REQUEST_CONSERVATION, Property, Situation, broken_invariants
 from stallproof.spec.results.run import Execution, Loss, RequestLog, Run, TraceStep, Violation, Wait
+from stallproof.spec.triton.allocator import traits_of
 
 LONGEST_TRACE = 2_000
 SHORTEST_TRACE = 100
@@ -60,7 +62,9 @@ class Recorder(VirtualTime):
         self.traced_steps = max(SHORTEST_TRACE, affordable, len(scenario.schedule))
         self.trace: list[TraceStep] = []
         self.violations: dict[str, Violation] = {}
-        self.unbroken = [each for each in PROPERTIES.values() if each.broken]
+        # An allocator's trade-off is no fault of a plain scenario. A schedule may be there to show it.
+        by_design = () if scenario.schedule else traits_of(allocator_for(scenario.behaviour)).trade_offs
+        self.unbroken = [each for each in PROPERTIES.values() if each.broken and each.id not in by_design]
         self.suspects = SuspectRests(self.scheduler, scenario)
         self.batches_judged: set[tuple[str, int, int]] = set()  # by model, size and number of shapes
         self.notable = False

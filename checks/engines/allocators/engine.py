@@ -4,7 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from stallproof.checks.engines.allocators.families import ONE_POOL, TWO_INSTANCES, TWO_POOLS, Family, Sketch
+from stallproof.checks.engines.allocators.families import (
+    FOUR_MODELS,
+    ONE_POOL,
+    TWO_INSTANCES,
+    TWO_POOLS,
+    Family,
+    Sketch,
+)
 from stallproof.checks.engines.allocators.playback import played
 from stallproof.checks.engines.allocators.refinement import unrefined_step
 from stallproof.checks.engines.allocators.search import MOST_STATES, AllocationGraph, TooManyStates
@@ -28,7 +35,7 @@ def allocator_tasks(options: VerifyOptions) -> Iterator[Task]:
     """Triton's own allocator and the greedy one have known faults, which the first family is enough to show."""
     unusual = options.allocator is not None or Patch.FAIR_ALLOCATION in options.behaviour.patches
     properties = options.among((DEADLOCK_FREEDOM.id, NO_STARVATION.id))
-    for family in (ONE_POOL, TWO_POOLS, TWO_INSTANCES) if unusual else (ONE_POOL,):
+    for family in (ONE_POOL, TWO_POOLS, TWO_INSTANCES, FOUR_MODELS) if unusual else (ONE_POOL,):
         holding = traits_of(options.allocator_in_force).cures_hold_and_wait
         which = "need plus headroom is within the totals" if holding else "no caller can hold what a callee needs"
         bound = f"the allocator, with unlimited traffic, on every system of {family.about} in which {which}"

@@ -48,12 +48,13 @@ class Family:
     about: str
     models: int
     totals: Sequence[tuple[int, ...]]  # each choice of the pools' totals
+    with_calls: bool = True
     doubled: bool = False  # one model has 2 instances
     backlog: int = 0  # how many clients' requests may be queued behind busy instances
 
     def sketches(self) -> Iterator[Sketch]:
         """Every need up to each total, and every graph of calls without a ring. The simplest graphs come first."""
-        pairs = list(combinations(range(self.models), 2))
+        pairs = list(combinations(range(self.models), 2)) if self.with_calls else []
         for edges in (each for count in range(len(pairs) + 1) for each in combinations(pairs, count)):
             calls = tuple(tuple(callee for caller, callee in edges if caller == m) for m in range(self.models))
             for totals in self.totals:
@@ -98,4 +99,5 @@ TWO_POOLS = Family("3 models and 2 resources of 1", 3, [(1, 1)])
 TWO_INSTANCES = Family(
     "2 models, one with 2 instances, and 1 resource of up to 2", 2, [(1,), (2,)], doubled=True, backlog=1
 )
+FOUR_MODELS = Family("4 models that make no calls and 1 resource of 1", 4, [(1,)], with_calls=False)
 CAMPAIGN = Family("3 models and 2 resources of up to 2", 3, list(product((1, 2), repeat=2)))

@@ -21,6 +21,7 @@ from stallproof.spec.results.run import Run
 from stallproof.spec.triton.config import System
 
 PRIORITY_RATIOS = (1, 3, 10, 1_000)  # between neighbours in the order
+MOST_ORDERS = 3
 ROUNDS = 50
 MOST_ROUNDS_SHOWN = 4  # before the loop, until the ranks have settled into their order
 ACTIONS = {
@@ -43,6 +44,8 @@ def played(property_id: str, system: System, backlog: int, options: VerifyOption
         graph = AllocationGraph(protocol)
         if found := graph.hang if property_id == DEADLOCK_FREEDOM.id else graph.starvation():
             candidates.append((protocol, found))
+            if len(candidates) == MOST_ORDERS:
+                break
     for ratio in PRIORITY_RATIOS:
         for protocol, found in sorted(candidates, key=lambda each: len(each[1].steps) + len(each[1].cycle)):
             setup = options.setup(_with_priorities(system, protocol.order or (), ratio))

@@ -13,14 +13,15 @@ from stallproof.spec.results.findings import Level
 ENTRY = Entry(
     id="resource-deadlock",
     level=Level.ERROR,
-    summary="Callers hold what their callees need; no allocator cures it",
+    summary="Callers hold what their callees need; greedy allocation does not cure it",
     cause="An instance keeps its rate-limiter resources while it waits for a call. Callers can take so much of a "
     "resource that their callee never fits. By default a resource's total is the largest need of one instance, "
     "so a single request can be enough.",
     symptom="Requests to the caller never end, nor do those to any model that needs the same resource. Readiness "
     "still answers 200.",
     cure="Take the resource off the caller, or raise its total with --rate-limit-resource until the callee fits "
-    "beside every caller. An ensemble in the caller's place holds nothing while its steps run.",
+    "beside every caller. An ensemble in the caller's place holds nothing while its steps run. The "
+    "fair-allocation patch cures it too, if one caller and its callees fit in the total together.",
     example=Example(
         files={
             "models/summarize/config.pbtxt": needing("workspace"),
