@@ -11,7 +11,7 @@ priority.
 
 from collections import deque
 from heapq import heapify, heappop, heappush
-from typing import Any
+from typing import Annotated, Any
 
 from stallproof.impl import locks
 from stallproof.impl.context import Context
@@ -20,12 +20,15 @@ from stallproof.impl.payload import Payload
 from stallproof.impl.resources import ResourcePools
 from stallproof.spec.events import Effect, NothingToStage, Staged
 from stallproof.spec.properties import Situation
+from stallproof.spec.state_marks import Unordered
 from stallproof.spec.triton.allocator import Allocator, StagedInstance, traits_of
 from stallproof.spec.triton.config import Pool
 
 
 class RateLimiter:
     """What all models share: one heap of staged instances, and the resources."""
+
+    allocated: Annotated[dict[ModelInstance, None], Unordered("it is only looked up")]
 
     def __init__(self, context: Context, allocator: Allocator) -> None:
         self.context = context
@@ -35,7 +38,7 @@ class RateLimiter:
         self.pools = ResourcePools(context)
         self.models: dict[str, LimitedModel] = {}
         self.staged: list[ModelInstance] = []
-        self.allocated: dict[ModelInstance, None] = {}
+        self.allocated = {}
         self.attempts_owed = 0
         self.memory: dict[Any, Any] = {}  # the allocator's own
 

@@ -55,7 +55,7 @@ def _explore(bench: Bench, task: Task) -> list[Result]:
         name = checked.id
         if name in graph.broken:
             # A reduced search takes steps that the violation does not need, or wakes the batcher for no reason.
-            exact = bench.reductions in (Reduction.NONE, Reduction.SYMMETRY)
+            exact = bench.reductions in Reduction.SYMMETRY | Reduction.TIMERS_AT_ONCE
             moves = graph.broken[name]
             if not exact and moves:
                 moves = shortest_moves(bench, task.options, name) or moves

@@ -1,12 +1,16 @@
 """Breadth-first search of the implementation's states, so the first run found to break a property is a shortest."""
 
+import gc
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from operator import attrgetter
 
 from stallproof.checks.engines.explorer.benches import Bench
 from stallproof.checks.engines.explorer.space import StateSpace, Transition
+from stallproof.checks.engines.explorer.state.elsewhere import state_elsewhere
 from stallproof.checks.engines.explorer.state.store import State
 from stallproof.checks.engines.explorer.state.terms import UnclassifiedState
 from stallproof.checks.engines.task import OUT_OF_TIME, VerifyOptions
@@ -19,6 +23,8 @@ from stallproof.spec.properties import NO_CRASH, Property, Situation
 
 MOST_STATES = 1_000_000
 STATES_PAST_A_FAULT = 3_000
+
+_IS_LOCAL = attrgetter("local")
 
 # A transition that is on offer, and the state that it leads to: None where the search does not follow it.
 Edge = tuple[Transition, int | None]
@@ -68,9 +74,13 @@ class Search:
         """Judges every state and every step. Without `to_the_end`, it stops once all the properties are broken."""
         graph = StateGraph(most_states=most_states)
         try:
-            space = StateSpace(self.bench, self.options.setup(self.bench.system), properties, self.lock_log)
-            graph.seen, graph.timed = space.seen, space.timed
-            self._fill(graph, space, properties, observers, to_the_end)
+            before = state_elsewhere()
+            with garbage_kept():
+                space = StateSpace(self.bench, self.options.setup(self.bench.system), properties, self.lock_log)
+                graph.seen, graph.timed = space.seen, space.timed
+                self._fill(graph, space, properties, observers, to_the_end)
+            if changed := [name for name, held in state_elsewhere().items() if before.get(name) != held]:
+                graph.cut_short = f"{changed[0]} changes, and is a field of no object"
         except UnclassifiedState as error:
             graph.cut_short = str(error)
         except Exception as error:
@@ -102,16 +112,16 @@ class Search:
                 graph.cut_short = graph.cut_short or (OUT_OF_TIME if self.options.out_of_time else graph.why_limited)
                 return
             memory.go_to(state)
-            for checked, broken_here, waiting in filter(None, map(memory.ask, judges)):
+            for checked, broken_here, waiting in filter(None, memory.ask_all(judges)):
                 if broken_here:
                     self._note(graph, checked, source, ())
                 for name in waiting:
                     graph.waiting[checked][name].add(source)
             if not to_the_end and len(graph.broken) == len(properties):
                 return
-            graph.facts.append(tuple(map(memory.ask, looks)))
+            graph.facts.append(tuple(memory.ask_all(looks)) if looks else ())
             transitions = space.transitions()
-            only = next((each for each in transitions if each.local), None)
+            only = next(filter(_IS_LOCAL, transitions), None)
             edges: list[Edge] = []
             for transition in transitions:
                 target = None
@@ -120,7 +130,7 @@ class Search:
                     if transition.crash:
                         graph.cut_short = graph.cut_short or _crashed(transition.crash)
                         return
-                if transition.within_bound and only in (None, transition):
+                if transition.within_bound and (only is None or only is transition):
                     after = transition.after(state)
                     if (target := numbers.get(after)) is None:
                         target = numbers[after] = (
@@ -140,6 +150,18 @@ class Search:
             # A crash ends its run.
             if not (known or broken is NO_CRASH) and state + STATES_PAST_A_FAULT < graph.most_states:
                 graph.most_states, graph.limited_by = state + STATES_PAST_A_FAULT, broken.id
+
+
+@contextmanager
+def garbage_kept() -> Iterator[None]:
+    """A search keeps nearly all that it makes, so the collector would go over it again and again for nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _judge(checked: Property, driver: Driver) -> tuple[Property, bool, tuple[str, ...]] | None:

@@ -11,6 +11,7 @@ Three things that grow for ever are kept finite, so that a search can end.
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from random import Random
 
 from stallproof.checks.engines.explorer.benches import Bench, Reduction
 from stallproof.checks.engines.explorer.state.memory import Memory, Question
@@ -19,8 +20,10 @@ from stallproof.checks.engines.explorer.state.symmetry import NAME_MARK, Symmetr
 from stallproof.checks.engines.explorer.state.terms import NOW, OBJECT, REQUEST, TIME, UNSET, Term, UnclassifiedState
 from stallproof.checks.harness.crashes import crash_of
 from stallproof.checks.harness.stepped import TICK_US, Driver, Move, Send, Setup, Tick
-from stallproof.impl.context import US, Inference
+from stallproof.impl.context import US, Inference, Thread
 from stallproof.impl.locks import LockLog
+from stallproof.impl.schedulers.interface import SchedulerThread, Waiting
+from stallproof.impl.worker import Worker
 from stallproof.spec.errors import InputError
 from stallproof.spec.happenings import Crashing
 from stallproof.spec.inputs.scenario import Action
@@ -30,12 +33,13 @@ from stallproof.spec.state_marks import UntilItRuns
 SENDING = "a client sends"
 TICKING = "time passes"
 
+_WALKS, _STEPS_A_WALK = 2, 40
 _ANSWERED = "answered"
 _LOCAL = (Action.TAKE, Action.PARK)  # with no batcher, and the limiter on
 _ONLY_WAKE = (Action.SLEEP, Action.WAKE_BATCHER, Action.FINISH)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Transition:
     """What a move does to every state in which the fields that it read are the same."""
 
@@ -72,7 +76,7 @@ class StateSpace:
             for worker in model.workers
         }
         # No count that a sound scheduler keeps goes far beyond its instances and its requests.
-        most_counts = 2 * len(members) + 8 if bench.requests is None else 512
+        most_counts = len(members) + 6 if bench.requests is None else 512
         horizon = max((each * US + 1 for each in bench.durations_us), default=0)
         self.store = Store(driver, horizon, [setup.allocator, lock_log], most_counts)
         self.memory = Memory(self.store)
@@ -83,22 +87,38 @@ class StateSpace:
         self._renamers: dict[Hashable, Callable[[State], State]] = {}
         self._questions: dict[Move, Question[Transition | None]] = {}
         self._movers = self.memory.question(lambda: [*map(self._question, self._moves_on_offer())])
+        self._ticks = self.timed and not bench.spaced
+        self._reductions = {each for each in Reduction if each in bench.reductions}
+        self._wander()
+
+    def _wander(self) -> None:
+        """A few random walks show most of the fields that vary. Each that shows later empties the memory."""
+        draw = Random(0)
+        for _ in range(_WALKS):
+            state = 0
+            for _ in range(_STEPS_A_WALK):
+                self.memory.go_to(state)
+                transitions = self.transitions()
+                if not transitions or any(each.faults for each in transitions):
+                    break
+                if (transition := draw.choice(transitions)).within_bound:
+                    state = transition.after(state)
 
     def transitions(self) -> list[Transition]:
         """Those of the state that the memory is at."""
-        ask = self.memory.ask
-        movers = ask(self._movers)
+        ask_all = self.memory.ask_all
+        (movers,) = ask_all((self._movers,))
         if self.symmetry:
             signatures = self.symmetry.signatures(self.memory.state)[1]
-            repeats = [
-                self._questions[name]
-                for name, member in self.symmetry.names.items()
-                if signatures.index(signatures[member]) < member
-            ]
-            movers = [mover for mover in movers if mover not in repeats]
-        found = [transition for mover in movers if (transition := ask(mover))]
-        if self.timed and not self.bench.spaced:
-            found += (self._tick, *filter(None, map(ask, self._short_ticks)))
+            if len(set(signatures)) < len(signatures):  # of threads that stand alike, one moves for all
+                names = self.symmetry.names.items()
+                repeats = {self._questions[name] for name, at in names if signatures.index(signatures[at]) < at}
+                movers = [mover for mover in movers if mover not in repeats]
+        found = [*filter(None, ask_all(movers))]
+        if self._ticks:
+            found.append(self._tick)
+            if self._short_ticks:
+                found += filter(None, ask_all(self._short_ticks))
         return found
 
     def _moves_on_offer(self) -> Iterable[Move]:
@@ -112,7 +132,7 @@ class StateSpace:
         yield from driver.threads
 
     def _tick_of(self, us: int) -> Transition:
-        age = self.store.rewriter(partial(_aged, us * US), lambda: self.store.with_times)
+        age = self.store.rewriter(partial(_aged, us * US), self.store.with_times)
         return Transition(TICKING, (Tick(us),), rewrites=(age,))
 
     def _short_tick(self, tick: Transition) -> Transition | None:
@@ -124,7 +144,7 @@ class StateSpace:
 
     def _question(self, move: Move) -> Question[Transition | None]:
         if move not in self._questions:
-            self._questions[move] = self.memory.question(partial(self._attempt, move))
+            self._questions[move] = self.memory.question(partial(self._attempt, move), only_looks=False)
         return self._questions[move]
 
     def _attempt(self, move: Move) -> Transition | None:
@@ -138,27 +158,33 @@ class StateSpace:
 
     def _transition(self, move: Move) -> Transition | None:
         driver, bench = self.driver, self.bench
-        label, action = SENDING, None
+        label, local = SENDING, False
         if isinstance(move, str):
             thread = driver.threads[move]
             if (action := thread.offer()) is None:
                 return None
             label = f"{thread.model_name if self.symmetry else move} {action}"
+            local = self._is_local(thread, action)
         elif isinstance(move, Send) and bench.requests is None and not self._has_room(move):
             return None
         moves = self._make(move)
         within_bound = bench.rank_spread is None or self._level_ranks(bench.rank_spread)
         rewrites = []
-        if changed := self.store.codec.altered_requests():
-            rewrites.append(self.store.rewriter(lambda term: changed.get(term, term), lambda: self.store.with_requests))
+        if self.store.codec.altered:
+            changed = self.store.codec.altered_requests()
+            rewrites.append(self.store.rewriter(lambda term: changed.get(term, term), self.store.with_requests))
         if driver.history.heard:
             rewrites.append(self._renamer())
         if bench.spaced and label is SENDING:
             moves.append(Tick())
             rewrites += self._tick.rewrites
-        local = Reduction.LOCAL_STEPS in bench.reductions and action in _LOCAL
         faults = tuple(broken for broken, _ in driver.take_faults())
         return Transition(label, tuple(moves), self.store.changes(), tuple(rewrites), within_bound, faults, local=local)
+
+    def _is_local(self, thread: Thread, action: Action) -> bool:
+        if action is Action.TIME_OUT and Reduction.TIMERS_AT_ONCE in self._reductions:
+            return isinstance(thread, SchedulerThread) and thread.waiting is not Waiting.AT_GATE
+        return action in _LOCAL and Reduction.LOCAL_STEPS in self._reductions
 
     def _has_room(self, send: Send) -> bool:
         model = self.driver.scheduler.models[send.model]
@@ -173,7 +199,17 @@ class StateSpace:
         moves = [move]
         if self.bench.requests is None and isinstance(move, Send):
             driver.sent = 0
-        if Reduction.FREE_WAKE_UPS in self.bench.reductions:
+        if Reduction.LOCAL_STEPS in self._reductions and isinstance(move, str):
+            # No thread sees a client get its answer, so the end of that execution can wait for its release.
+            worker = driver.threads[move]
+            if (
+                isinstance(worker, Worker)
+                and worker.next is Action.RELEASE
+                and not (worker.payload and worker.payload.holds_call)
+            ):
+                driver.apply(move)
+                moves.append(move)
+        if Reduction.FREE_WAKE_UPS in self._reductions:
             while isinstance(move, str) and driver.threads[move].offer() in _ONLY_WAKE:
                 driver.apply(move)
                 moves.append(move)
@@ -200,7 +236,7 @@ class StateSpace:
             names |= {each.id: (f"{thread.name}{NAME_MARK}{place}", False) for place, each in enumerate(running)}
         key = frozenset(names.items())
         if key not in self._renamers:
-            self._renamers[key] = self.store.rewriter(partial(_renamed, names), lambda: self.store.with_requests)
+            self._renamers[key] = self.store.rewriter(partial(_renamed, names), self.store.with_requests)
         return self._renamers[key]
 
 

@@ -15,21 +15,8 @@ from stallproof.spec import properties
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.properties import Property, Situation
 from stallproof.spec.triton.behaviour import ALL_PATCHES
-from tests.checks.engines.mutants import Mutant
+from tests.checks.engines.mutants import BY_NAME, Mutant
 
-SPIN_GUARD = Mutant(
-    "a spin guard that is never reset",
-    "no-lost-wakeup",
-    *(Batcher, "__init__", "self.wake_kept = False", "self.wake_kept = False; self.spins = 0"),
-    also=(
-        (
-            Batcher,
-            "sleep_at_gate",
-            "if self.wake_kept:",
-            "if self.wake_kept and self.spins < 5:\n        self.spins += 1",
-        ),
-    ),
-)
 RUN_COUNTER = Mutant(
     "no wake-up after the hundredth run",
     "no-lost-wakeup",
@@ -39,8 +26,8 @@ RUN_COUNTER = Mutant(
         (
             Worker,
             "finish",
-            "self.calls_made, self.awaited = 0, None",
-            "self.calls_made = 0; self.awaited = None; self.runs += 1",
+            "self.context.observer.finished(self)",
+            "self.context.observer.finished(self); self.runs += 1",
         ),
     ),
 )
@@ -52,7 +39,7 @@ def explored(name="no-lost-wakeup"):
 
 
 def test_a_new_field_is_part_of_the_state():
-    with SPIN_GUARD.applied():
+    with BY_NAME["a spin guard that is never reset"].applied():
         assert explored().verdict == "violated"
 
 

@@ -21,6 +21,7 @@ class Reduction(Flag):
     NONE = 0
     SYMMETRY = auto()  # a model's instances are interchangeable
     LOCAL_STEPS = auto()  # steps that commute with all others, and that no property sees, are taken at once
+    TIMERS_AT_ONCE = auto()  # a batcher whose timer has ended wakes at once, and may be late for its next step instead
     FREE_WAKE_UPS = auto()  # the batcher may wake at any time, which only adds runs, so wake-ups need no order
 
 

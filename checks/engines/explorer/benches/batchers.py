@@ -40,7 +40,7 @@ def wakeups(instances: int) -> Bench:
         f"a batcher with a queue cap of 1 and no delay, on {instances} instances: unlimited traffic",
         one_model(instances, 1, Batching(default_policy=QueuePolicy(max_size=1))),
         (Send("m"),),
-        Reduction.SYMMETRY,
+        Reduction.SYMMETRY | Reduction.TIMERS_AT_ONCE,
         reaches=(Situation.CLOSED_GATE,),
         backlog=1,
         refines=Wakeups,
@@ -53,6 +53,7 @@ def full_queue() -> Bench:
         "1 instance behind a queue cap of 2, with no delay",
         one_model(1, 2, Batching(default_policy=QueuePolicy(max_size=2))),
         (Send("m"),),
+        Reduction.TIMERS_AT_ONCE,
         requests=5,
         reaches=(Situation.CLOSED_GATE, Situation.FULL_QUEUE, Situation.BATCH),
     )
@@ -64,6 +65,7 @@ def bound_payloads() -> Bench:
         "requests bound to any of 3 instances, of which 2 share a thread",
         System({"m": ModelConfig(2, instances, Batching(delay_us=DELAY_US), device_blocking=True)}),
         tuple(Send("m", instance=index) for index in range(3)),
+        Reduction.TIMERS_AT_ONCE,
         requests=3,
         reaches=(Situation.MERGE,),
     )
@@ -74,7 +76,7 @@ def rejecting() -> Bench:
         "2 instances behind a queue that rejects on a timeout and when full, with batches of 1 and 2",
         one_model(2, 2, Batching((1,), DELAY_US, default_policy=QueuePolicy(max_size=2, timeout_us=TIMEOUT_US))),
         (Send("m"), Send("m", 2)),
-        Reduction.SYMMETRY,
+        Reduction.SYMMETRY | Reduction.TIMERS_AT_ONCE,
         requests=3,
         reaches=(Situation.TIMEOUT, Situation.FULL_QUEUE, Situation.MERGE, Situation.CLOSED_GATE, Situation.GROWTH),
     )
@@ -89,6 +91,7 @@ def _all(instances: int) -> Iterator[Bench]:
         "3 instances on one thread, with a request bound to the last",
         System({"m": ModelConfig(2, (Instance(gpu=0),) * 3, Batching(), device_blocking=True)}),
         (Send("m"), Send("m", instance=2)),
+        Reduction.TIMERS_AT_ONCE,
         requests=3,
         reaches=(Situation.BATCH,),
     )
@@ -97,6 +100,7 @@ def _all(instances: int) -> Iterator[Bench]:
         "1 instance behind 2 priority levels that delay on a timeout",
         one_model(1, 2, Batching((), DELAY_US, priority_levels=2, default_priority=2, default_policy=delaying)),
         (Send("m"), Send("m", priority=1)),
+        Reduction.TIMERS_AT_ONCE,
         requests=3,
         reaches=(Situation.TIMEOUT, Situation.OVERTAKING, Situation.HOLDING_BACK, Situation.BATCH),
     )
@@ -104,6 +108,7 @@ def _all(instances: int) -> Iterator[Bench]:
         "1 instance behind a batcher that prefetches, with 2 shapes",
         one_model(1, 2, Batching((1,), DELAY_US), variable_shape=True),
         (Send("m"), Send("m", shape=1)),
+        Reduction.TIMERS_AT_ONCE,
         requests=3,
         reaches=(Situation.UNLIKE_SHAPES, Situation.MERGE, Situation.CLOSED_GATE),
     )
@@ -111,6 +116,7 @@ def _all(instances: int) -> Iterator[Bench]:
         "1 instance with preferred sizes of 2 and 4 out of 5, and batches of 1 and 3",
         one_model(1, 5, Batching((2, 4), DELAY_US)),
         (Send("m"), Send("m", 3)),
+        Reduction.TIMERS_AT_ONCE,
         requests=3,
         reaches=(Situation.HOLDING_BACK, Situation.GROWTH, Situation.MERGE),
     )
@@ -119,7 +125,7 @@ def _all(instances: int) -> Iterator[Bench]:
         "2 instances with preferred sizes of 1 and 3 and a timeout, with 2 shapes",
         one_model(2, 3, Batching((1, 3), DELAY_US, default_policy=timed), variable_shape=True),
         (Send("m"), Send("m"), Send("m", shape=1)),
-        Reduction.SYMMETRY,
+        Reduction.SYMMETRY | Reduction.TIMERS_AT_ONCE,
         requests=3,
         in_order=True,
         reaches=(Situation.HOLDING_BACK, Situation.UNLIKE_SHAPES, Situation.TIMEOUT),

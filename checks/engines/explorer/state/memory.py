@@ -6,13 +6,16 @@ the code read them, and whose leaves are answers. Most states of a search differ
 a given question never reads, and cost it a walk down its tree.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from struct import Struct
 from typing import Any, Generic, TypeVar
 
-from stallproof.checks.engines.explorer.state.store import BITS, State, Store
+from stallproof.checks.engines.explorer.state.store import State, Store
 
 Answer = TypeVar("Answer")
+
+
+_UNKNOWN = object()
 
 
 class _Branch(dict[int, Any]):
@@ -21,10 +24,11 @@ class _Branch(dict[int, Any]):
 
 
 class Question(Generic[Answer]):
-    __slots__ = ("code", "tree")
+    __slots__ = ("code", "only_looks", "tree")
 
-    def __init__(self, code: Callable[[], Answer]) -> None:
+    def __init__(self, code: Callable[[], Answer], only_looks: bool) -> None:
         self.code = code
+        self.only_looks = only_looks
         self.tree: dict[int, Any] = {}  # its root, once it has one, is under 0
 
 
@@ -38,8 +42,8 @@ class Memory:
         self._layout = Struct("")
         self._start_afresh()
 
-    def question(self, code: Callable[[], Answer]) -> Question[Answer]:
-        self._questions.append(question := Question(code))
+    def question(self, code: Callable[[], Answer], only_looks: bool = True) -> Question[Answer]:
+        self._questions.append(question := Question(code, only_looks))
         return question
 
     def go_to(self, state: State) -> None:
@@ -47,25 +51,30 @@ class Memory:
         self.numbers = self._layout.unpack(state.to_bytes(self._layout.size, "little"))
 
     def ask(self, question: Question[Answer]) -> Answer:
+        return self.ask_all((question,))[0]
+
+    def ask_all(self, questions: Iterable[Question[Answer]]) -> list[Answer]:
+        """This loop is where a long search spends its time."""
+        answers = []
         numbers = self.numbers
-        try:
-            node = question.tree[0]
+        for question in questions:
+            node = question.tree.get(0, _UNKNOWN)
             while type(node) is _Branch:
-                node = node[numbers[node.position]]
-        except KeyError:
-            pass
-        else:
-            return node  # type: ignore[no-any-return]
-        return self._learn(question)
+                node = node.get(numbers[node.position], _UNKNOWN)
+            if node is _UNKNOWN:
+                node = self._learn(question)
+                numbers = self.numbers
+            answers.append(node)
+        return answers
 
     def work_out(self, question: Question[Answer]) -> Answer:
         """Runs the code, whatever is remembered."""
         self.runs += 1
-        self.store.enter(self.state)
+        self.store.enter(self.state, self.numbers)
         try:
             return question.code()
         finally:
-            self.store.leave()
+            self.store.leave(question.only_looks)
 
     def _learn(self, question: Question[Answer]) -> Answer:
         answer = self.work_out(question)
@@ -88,8 +97,7 @@ class Memory:
 
     def _start_afresh(self) -> None:
         """Another field has begun to vary. No tree asks for it, so all that they hold may depend on it."""
-        assert BITS == 16
-        self._layout = Struct(f"<{len(self.store.varying)}H")
+        self._layout = Struct(f"<{len(self.store.varying)}H")  # as many bits each as the store gives a field
         for question in self._questions:
             question.tree.clear()
         self.go_to(self.state)

@@ -5,14 +5,27 @@ each other field mentions it, with the members' names struck out. A state's *key
 names struck out too, and the signatures in sorted order.
 """
 
-from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 
 from stallproof.checks.engines.explorer.state.store import BITS, MOST_TERMS, Field, State, Store
-from stallproof.checks.engines.explorer.state.terms import Box, Term, parts_of
+from stallproof.checks.engines.explorer.state.terms import Box, Term, UnclassifiedState, parts_of
 
 NAME_MARK = "#"  # a request that a thread runs is named THREAD#N
 _REST = -1
+_MENTION_BITS = 128
+_ONE_MEMBERS_MENTIONS = 2**_MENTION_BITS - 1
+
+
+class _Nameless(dict[State, tuple[int, int]]):
+    """What `Symmetry._struck_out` makes of each term of one field, by that field's bits in a state."""
+
+    def __init__(self, field: Field, strike_out: Callable[[State], tuple[int, int]]) -> None:
+        self.bits = MOST_TERMS - 1 << BITS * field.position
+        self.strike_out = strike_out
+
+    def __missing__(self, held: State) -> tuple[int, int]:
+        return self.setdefault(held, self.strike_out(held))
 
 
 class Symmetry:
@@ -25,68 +38,69 @@ class Symmetry:
             for member, fixtures in enumerate(members.values())
             for role, fixture in enumerate(fixtures)
         }
-        self.fields: dict[int, list[Field]] = {}
-        self.masks: list[State] = []
-        self.rest_mask: State = 0
+        self.own_bits: list[State] = []
+        self.own_tables: list[list[_Nameless]] = []
+        self.rest_tables: list[_Nameless] = []
         self.varying = 0
         self.ids: dict[Hashable, int] = {}
-        self.anonymous: dict[tuple[Field, int], tuple[int, Counter[int]]] = {}
+        self.tables: dict[Field, _Nameless] = {}
+        self.mentioning: dict[Field, int] = {}
         self.done: dict[int, dict[Term, Term]] = {}
-        self.own: dict[State, int] = {0: -1}
-        self.rest: dict[State, tuple[int, list[int]]] = {}
+        self.own: dict[State, int] = {0: self._id(frozenset())}
 
     def key(self, state: State) -> Hashable:
         rest, signatures = self.signatures(state)
         signatures.sort()
         return rest, *signatures
 
-    def signatures(self, state: State) -> tuple[int, list[tuple[int, int]]]:
+    def signatures(self, state: State) -> tuple[tuple[int, ...], list[tuple[int, int]]]:
+        """A field that has its first value is left out, so that a key stays the same when more fields vary."""
         if self.varying != len(self.store.varying):
             self._sort_fields()
-        rest, mentions = self.rest.get(state & self.rest_mask) or self._describe_rest(state)
-        own = [self.own.get(state & mask) or self._describe(member, state) for member, mask in enumerate(self.masks)]
-        return rest, list(zip(own, mentions, strict=True))
+        rest, mentions = [], 0
+        for table in self.rest_tables:
+            if held := state & table.bits:
+                term, mentioned = table[held]
+                rest.append(term)
+                mentions += mentioned
+        signatures = []
+        for member, bits in enumerate(self.own_bits):
+            own = self.own.get(state & bits) or self._describe(member, state)
+            signatures.append((own, mentions >> _MENTION_BITS * member & _ONE_MEMBERS_MENTIONS))
+        return tuple(rest), signatures
 
     def _sort_fields(self) -> None:
         self.varying = len(self.store.varying)
-        self.fields = {member: [] for member in (*self.names.values(), _REST)}
+        tables: dict[int, list[_Nameless]] = {member: [] for member in (*self.names.values(), _REST)}
         for field in self.store.varying:
-            self.fields[self.places.get(id(field.fixture), (_REST,))[0]].append(field)
-        *self.masks, self.rest_mask = (
-            sum(MOST_TERMS - 1 << BITS * (field.position or 0) for field in fields) for fields in self.fields.values()
-        )
+            member = self.places.get(id(field.fixture), (_REST,))[0]
+            if field not in self.tables:
+                self.tables[field] = _Nameless(field, partial(self._struck_out, member, field))
+            tables[member].append(self.tables[field])
+        *self.own_tables, self.rest_tables = tables.values()
+        self.own_bits = [sum(table.bits for table in own) for own in self.own_tables]
 
     def _describe(self, member: int, state: State) -> int:
-        held = frozenset(term for term, _ in self._changed(member, state))
-        return self.own.setdefault(state & self.masks[member], self._id(held))
+        held = frozenset(table[state & table.bits][0] for table in self.own_tables[member] if state & table.bits)
+        return self.own.setdefault(state & self.own_bits[member], self._id(held))
 
-    def _describe_rest(self, state: State) -> tuple[int, list[int]]:
-        held = self._changed(_REST, state)
-        mentioning = [(term, mentions) for term, mentions in held if mentions]
-        by_member = [tuple([mentions[member] for _, mentions in mentioning]) for member in self.names.values()]
-        described = self._id(tuple([term for term, _ in held])), list(map(self._id, by_member))
-        return self.rest.setdefault(state & self.rest_mask, described)
-
-    def _changed(self, member: int, state: State) -> list[tuple[int, Counter[int]]]:
-        """A field that has its first value is left out, so that a key stays the same when more fields vary."""
-        numbered = [(field, number) for field in self.fields[member] if (number := field.number_in(state))]
-        return [self.anonymous.get(pair) or self._struck_out(member, *pair) for pair in numbered]
-
-    def _struck_out(self, member: int, field: Field, number: int) -> tuple[int, Counter[int]]:
-        mentions: Counter[int] = Counter()
+    def _struck_out(self, member: int, field: Field, held: State) -> tuple[int, int]:
+        """The term's id once it is nameless, and its mentions: a byte for each member and each field that has any."""
 
         def nameless(part: Term) -> Term:
             if whose := self._whose(part):
                 return f"{whose[1]} of {'its own' if whose[0] == member else 'a member'}"
             return part
 
-        held = "held", field, field.terms[number]
-        for part in parts_of(held):
-            if whose := self._whose(part):
-                mentions[whose[0]] += 1
-        term = self.store.codec.rewritten(held, lambda each: (*map(nameless, each),), self.done.setdefault(member, {}))
-        role = self.places.get(id(field.fixture), (_REST, None))[1]
-        return self.anonymous.setdefault((field, number), (self._id((role, term)), mentions))
+        term = "held", field, field.terms[field.number_in(held)]
+        mentions = 0
+        for whose in filter(None, map(self._whose, parts_of(term))) if member == _REST else ():
+            place = self.mentioning.setdefault(field, len(self.mentioning))
+            if place >= _MENTION_BITS // 8:
+                raise UnclassifiedState(f"{field.label} is one field too many that tells alike instances apart")
+            mentions += 1 << _MENTION_BITS * whose[0] + 8 * place
+        term = self.store.codec.rewritten(term, lambda each: (*map(nameless, each),), self.done.setdefault(member, {}))
+        return self._id((self.places.get(id(field.fixture), (_REST, None))[1], term)), mentions
 
     def _whose(self, part: Term) -> tuple[int, object] | None:
         """The member that it names, and which part of that member."""

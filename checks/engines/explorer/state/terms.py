@@ -62,6 +62,7 @@ class Layout:
         self.kind = kind
         self.names = names
         self.marks = tuple(marks_of(kind).get(name) for name in names)
+        self.fields = tuple(zip(names, self.marks, strict=True))
 
 
 @cache
@@ -117,34 +118,31 @@ class Codec:
         self.nodes: dict[int, int] = {}
         self.built: list[Any] = []
         self._requests: dict[Term, Inference] = {}
-        self._altered: dict[Inference, Term] = {}  # by the step at hand, with what each was before
+        self.altered: dict[Inference, Term] = {}  # by the step at hand, with what each was before
         self._references = 0  # to nodes, so far
         self._plain: set[type] = {type(None), bool, str, bytes}
+        self._objects: set[type] = set()  # the classes that have turned out to be ordinary ones
         self._constants: dict[Any, Box] = {}
         self._order: dict[Term, int] = {}
 
         def alter(request: Inference, name: str, value: Any) -> None:
             if id(request) in self.known:
-                self._altered[request] = self.known.pop(id(request))
+                self.altered[request] = self.known.pop(id(request))
             object.__setattr__(request, name, value)
 
         self._watched_request = type("Inference", (Inference,), {"__slots__": (), "__setattr__": alter})
 
-    @property
-    def has_altered_requests(self) -> bool:
-        return bool(self._altered)
-
     def altered_requests(self) -> dict[Term, Term]:
         """Each one's term before and after. The fields that the step did not read still hold the one before."""
         self.nodes = {}
-        altered = {before: self.term(request) for request, before in self._altered.items()}
+        altered = {before: self.term(request) for request, before in self.altered.items()}
         if any(after[0] is not REQUEST for after in altered.values()):
             raise UnclassifiedState("a request comes to point at a changing object; give it that when it is made")
         return altered
 
     def restore_requests(self) -> None:
-        while self._altered:
-            request, term = self._altered.popitem()
+        while self.altered:
+            request, term = self.altered.popitem()
             for name in term[1].names:
                 with suppress(AttributeError):
                     delattr(request, name)
@@ -179,6 +177,9 @@ class Codec:
             return TUPLE, tuple, *[self.term(item, mark) for item in value]
         if kind is Inference or kind is self._watched_request:
             return self._request(value)
+        if kind in self._objects:
+            self._meet(value)
+            return OBJECT, *self._fields(value)
         return self._rarer(value, kind, mark)
 
     def _rarer(self, value: Any, kind: type, mark: Mark | None) -> Term:
@@ -213,7 +214,9 @@ class Codec:
         if is_constant(value):
             return self._constant(value)
         self._meet(value)
-        return OBJECT, *self._fields(value)
+        term = OBJECT, *self._fields(value)
+        self._objects.add(kind)
+        return term
 
     def _meet(self, node: Any) -> None:
         self._references += 1
@@ -230,15 +233,18 @@ class Codec:
         self._references -= 1
         return REQUEST, *fields
 
-    def _fields(self, value: Any) -> tuple[Term, ...]:
+    def _fields(self, value: Any) -> list[Term]:
         kind: type = Inference if isinstance(value, Inference) else type(value)
         layout = _layout(kind, _slots_of(kind) + tuple(getattr(value, "__dict__", ())))
-        return layout, *[
-            UNSET
-            if type(mark) is Forgotten or (item := getattr(value, name, UNSET)) is UNSET
-            else self.term(item, mark)
-            for name, mark in zip(layout.names, layout.marks, strict=True)
-        ]
+        terms: list[Term] = [layout]
+        plain = self._plain
+        for name, mark in layout.fields:
+            item = getattr(value, name, UNSET)
+            if item is UNSET or type(mark) is Forgotten:
+                terms.append(UNSET)
+            else:
+                terms.append(item if type(item) in plain else self.known.get(id(item)) or self.term(item, mark))
+        return terms
 
     def _constant(self, value: Any) -> Box:
         try:
