@@ -29,7 +29,7 @@ class LiveSnapshot(Snapshot):
         self, scheduler: Scheduler, models: Collection[LoadedModel] | None = None, history: History | None = None
     ) -> None:
         self.scheduler = scheduler
-        self.models = scheduler.models.values() if models is None else models
+        self.models = models or scheduler.models.values()
         self.history = history
 
     @cached_property

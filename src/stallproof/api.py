@@ -77,6 +77,8 @@ def verify(
     allocator: Allocator | None = None,
     seed: int = 0,
     budget: float | None = None,
+    triton_version: str | None = None,
+    requests: int | None = None,
 ) -> VerifyReport:
     """Checks the reference scheduler as `stallproof verify` does, in this process."""
     from stallproof.commands.verify.run import run_verify
@@ -90,6 +92,8 @@ def verify(
         allocator=allocator,
         seed=seed,
         budget=budget,
+        triton_version=triton_version,
+        requests=requests,
     )
 
 

@@ -75,7 +75,7 @@ class Batcher(SchedulerThread):
 
     def wake(self) -> None:
         if self.asleep:
-            self.next = Action.CHECK_GATE
+            self._end_sleep()
             self.context.observer.signalled(self)
         elif self.next is Action.SLEEP and Patch.WAKE_AFTER_IDLE in self.context.patches:
             self.wake_kept = True
@@ -167,7 +167,7 @@ class Batcher(SchedulerThread):
         return events.SleptAtGate()
 
     def time_out(self) -> Event:
-        self.next = Action.CHECK_GATE
+        self._end_sleep()
         if self.waiting is Waiting.AT_GATE and not self.gate_is_open():
             self.sleep_ends = self.context.now + LONGEST_SLEEP
             if ReleaseTrait.TIMEOUT_SWEEP.is_in(self.context.release):
@@ -232,6 +232,12 @@ class Batcher(SchedulerThread):
 
     def _sleep(self, waiting: Waiting, until: float) -> None:
         self.next, self.waiting, self.sleep_ends = Action.TIME_OUT, waiting, until
+
+    def _end_sleep(self) -> None:
+        """A wait at the gate keeps its timer, since the batcher goes back to it if the gate is still closed."""
+        self.next = Action.CHECK_GATE
+        if self.waiting is not Waiting.AT_GATE:
+            self.waiting, self.sleep_ends = None, inf
 
     def _answer_rejected(self) -> Ids:
         if not self.queue.rejected:

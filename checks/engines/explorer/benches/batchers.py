@@ -66,7 +66,7 @@ def bound_payloads() -> Bench:
         System({"m": ModelConfig(2, instances, Batching(delay_us=DELAY_US), device_blocking=True)}),
         tuple(Send("m", instance=index) for index in range(3)),
         Reduction.TIMERS_AT_ONCE,
-        requests=3,
+        requests=4,
         reaches=(Situation.MERGE,),
     )
 
@@ -77,7 +77,7 @@ def rejecting() -> Bench:
         one_model(2, 2, Batching((1,), DELAY_US, default_policy=QueuePolicy(max_size=2, timeout_us=TIMEOUT_US))),
         (Send("m"), Send("m", 2)),
         Reduction.SYMMETRY | Reduction.TIMERS_AT_ONCE,
-        requests=3,
+        requests=4,
         reaches=(Situation.TIMEOUT, Situation.FULL_QUEUE, Situation.MERGE, Situation.CLOSED_GATE, Situation.GROWTH),
     )
 
@@ -101,7 +101,7 @@ def _all(instances: int) -> Iterator[Bench]:
         one_model(1, 2, Batching((), DELAY_US, priority_levels=2, default_priority=2, default_policy=delaying)),
         (Send("m"), Send("m", priority=1)),
         Reduction.TIMERS_AT_ONCE,
-        requests=3,
+        requests=4,
         reaches=(Situation.TIMEOUT, Situation.OVERTAKING, Situation.HOLDING_BACK, Situation.BATCH),
     )
     yield Bench(
@@ -109,7 +109,7 @@ def _all(instances: int) -> Iterator[Bench]:
         one_model(1, 2, Batching((1,), DELAY_US), variable_shape=True),
         (Send("m"), Send("m", shape=1)),
         Reduction.TIMERS_AT_ONCE,
-        requests=3,
+        requests=4,
         reaches=(Situation.UNLIKE_SHAPES, Situation.MERGE, Situation.CLOSED_GATE),
     )
     yield Bench(

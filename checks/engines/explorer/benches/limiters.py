@@ -72,27 +72,31 @@ def starvation() -> Bench:
 
 
 def _all(instances: int) -> Iterator[Bench]:
-    yield contended("2 callers that share a resource", head_of_line(), 3)
-    yield contended("one model that needs both units of a resource, beside 2 that need 1 each", unequal_needs(), 4)
+    yield contended("2 callers that share a resource", head_of_line(), 4)
+    yield contended("one model that needs both units of a resource, beside 2 that need 1 each", unequal_needs(), 5)
     bystander = limited({"a": (0,), "b": (0,), "x": (1, 1)}, 1, {"b": ("a",)})
-    yield contended("a caller beside 2 instances that share a resource", bystander, 4)
+    yield contended("a caller beside 2 instances that share a resource", bystander, 5)
     needs = {"a": _needing("S"), "b": _needing("R"), "x": _needing("R", "S")}
     models = {name: ModelConfig(instances=(instance,)) for name, instance in needs.items()}
     two_resources = System(models, {"b": ("a",)}, ServerConfig(True))
-    yield contended("a model that needs both a caller's resource and its callee's", two_resources, 2)
+    yield contended("a model that needs both a caller's resource and its callee's", two_resources, 3)
     ranked = {"p": (_needing("R", priority=1), _needing("R", priority=3)), "q": (_needing("R", priority=2),)}
     priorities = System({name: ModelConfig(instances=each) for name, each in ranked.items()}, {}, ServerConfig(True))
     yield contended("3 instances with priorities of 1, 2 and 3 that share a resource", priorities, 3)
     system = limited({"m": (1, 1)}, 1, {})
     batching = Batching(default_policy=QueuePolicy(max_size=2))
-    yield Bench(
-        "a batcher on 2 instances that share a resource, with requests bound to one of them too",
+    batched = Bench(
+        "a batcher on 2 instances that share a resource",
         replace(system, models={"m": replace(system.models["m"], max_batch_size=2, batching=batching)}),
-        (Send("m"), Send("m", instance=1)),
-        requests=3,
+        (Send("m"),),
+        Reduction.TIMERS_AT_ONCE,
+        requests=4,
         reaches=(Situation.CONTENTION, Situation.BATCH),
         refines=Grants,
     )
+    yield batched
+    title, sends = f"{batched.title}, with requests bound to one of them too", (Send("m"), Send("m", instance=1))
+    yield replace(batched, title=title, sends=sends, requests=2)
     yield Bench(
         "a model that calls 2 others in turn, with the limiter off",
         System({name: ModelConfig() for name in "abc"}, {"c": ("a", "b")}),
