@@ -53,13 +53,13 @@ def test_a_reduced_search_finds_the_same_bugs(name, bug):
         assert violated(REDUCED[name], ALL_PATCHES) == violated(REDUCED[name].unreduced(), ALL_PATCHES) != set()
 
 
-@pytest.mark.parametrize("reduction", [Reduction.SYMMETRY, Reduction.FREE_WAKE_UPS])
+@pytest.mark.parametrize("reduction", [Reduction.SYMMETRY, Reduction.FREE_WAKE_UPS, Reduction.TIMERS_AT_ONCE])
 def test_each_reduction_alone_reaches_the_same_counts_in_fewer_states(reduction):
     def counts(driver):
         queues = driver.scheduler.models["m"].queues
         return queues.shared.consumer_count, len(queues.parked), len(queues.shared.payloads)
 
-    bench = benches.consumers(2)
+    bench = replace(benches.consumers(2), reductions=reduction)
     reduced, full = (
         Search(each, VerifyOptions(RELEASED)).run((), [counts])
         for each in (bench.unreduced(reduction), bench.unreduced())
@@ -71,7 +71,7 @@ def test_each_reduction_alone_reaches_the_same_counts_in_fewer_states(reduction)
 def seen_from_outside(driver):
     offers = {name: thread.offer() for name, thread in driver.threads.items()}
     snapshot = LiveSnapshot(driver.scheduler)
-    waiting = [[(each.batch, each.shape) for each in requests] for requests in driver.history.waiting.values()]
+    waiting = {name: [(each.batch, each.shape) for each in held] for name, held in driver.history.waiting.items()}
     return offers, snapshot.queues, snapshot.batchers, snapshot.limiter.staged, waiting
 
 
