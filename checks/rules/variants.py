@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from stallproof.checks.rules.alike import carried_over, first_alike
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.rule import OpenQuestion, Result, Rule
 from stallproof.spec.catalogue.entry import Entry
@@ -57,9 +58,14 @@ def model_rule(
 
 def in_each_model(rule: Rule[Deployment], deployment: Deployment, condition: Condition) -> Iterator[Result]:
     """Leaves out ensembles, which have no instances and no queue."""
+    firsts = deployment.derived(first_alike)
+    decided: dict[str, list[Result]] = {}
     for model in deployment.models():
         if model.steps is None:
-            yield from decide(rule, model, partial(_hits_in, condition, model, deployment))
+            in_variants = partial(decide, rule, hits_in=partial(_hits_in, condition, model, deployment))
+            results = carried_over(decided[firsts[model.name]], model, in_variants) if model.name in firsts else None
+            decided[model.name] = list(in_variants(model)) if results is None else results
+            yield from decided[model.name]
 
 
 def _hits_in(
@@ -117,13 +123,12 @@ def _unknowns_behind(
 def _deciding(variants: Sequence[Variant], outcomes: Sequence[object]) -> list[Unknown]:
     """The unknowns of which each alone can change the outcome. Where none does so alone, all of them."""
     found = []
-    for unknown in variants[0].values:
+    rows = [tuple(variant.values.values()) for variant in variants]
+    for column, unknown in enumerate(variants[0].values):
         seen: dict[tuple[str, ...], object] = {}
-        for variant, outcome in zip(variants, outcomes, strict=True):
-            rest = tuple(value for other, value in variant.values.items() if other != unknown)
-            if seen.setdefault(rest, outcome) != outcome:
-                found.append(unknown)
-                break
+        pairs = zip(rows, outcomes, strict=True)
+        if any(seen.setdefault(row[:column] + row[column + 1 :], outcome) != outcome for row, outcome in pairs):
+            found.append(unknown)
     return found or list(variants[0].values)
 
 

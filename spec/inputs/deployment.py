@@ -76,6 +76,7 @@ class Model:
     lines: Mapping[str, int] = field(default_factory=dict)
     # For each GPU count, variants that cover how the unknowns can behave, from the lowest values to the highest.
     variants: Mapping[int, tuple[Variant, ...]] = field(default_factory=dict)
+    variants_from: str = ""  # of a template: the first model whose variants are the same, which may be itself
     opaque: tuple[Unknown, ...] = ()  # unknowns that no variants cover: the config could say anything
     refusals: tuple[Refusal, ...] = ()  # those that hold in every variant
     load_unknowns: tuple[Unknown, ...] = ()  # whether it fits the models that it names depends on these

@@ -19,7 +19,7 @@ from stallproof.readers.models.refusals.tensors import extra_refusals, tensor_re
 from stallproof.readers.models.releases import releases_to_try, warms_up_with_string_ids
 from stallproof.readers.models.scheduling import has_variable_shape
 from stallproof.readers.models.templates import bears_on_scheduling
-from stallproof.readers.models.variants import variants_of
+from stallproof.readers.models.variants import ModelVariants, variants_of
 from stallproof.readers.pbtxt.tokens import Refused
 from stallproof.spec.errors import MAX_INSTANCES, InputError, LimitError
 from stallproof.spec.inputs.conduct import ModelControl
@@ -45,9 +45,12 @@ def read_repository(site: RepositoryFolder, reading: ReadContext) -> Repository:
     gpus = _gpu_counts(drafts, reading)
     declared = {each.model: each for each in reading.settings.calls}
     uses: Uses = {}
+    templates: dict[object, ModelVariants] = {}
     for name, draft in drafts.items():
         refusals = (*models[name].refusals, *_refusals(draft, site))
-        model = _model(draft, gpus, uses, declared.get(name, DeclaredCalls(name)), aliases)
+        model = _model(
+            draft, variants_of(draft, gpus, uses, templates), uses, declared.get(name, DeclaredCalls(name)), aliases
+        )
         models[name] = replace(model, refusals=refusals)
         if draft.config.HasField("ensemble_scheduling"):
             models[name] = _with_steps(models[name], draft, drafts, aliases)
@@ -144,11 +147,11 @@ def _refusals(draft: ModelDraft, site: RepositoryFolder) -> Iterator[Refusal]:
 
 
 def _model(
-    draft: ModelDraft, gpus: tuple[int, ...], uses: Uses, declared: DeclaredCalls, aliases: Mapping[str, str]
+    draft: ModelDraft, filled: ModelVariants, uses: Uses, declared: DeclaredCalls, aliases: Mapping[str, str]
 ) -> Model:
     config = draft.config
-    variants, opaque = variants_of(draft, gpus, uses)
-    first = variants[gpus[0]][0]
+    variants, opaque, variants_from = filled
+    first = next(iter(variants.values()))[0]
     if not first.refusals and not draft.is_open("instance_group"):
         note_uses(draft.name, first.config.instances, uses)
     calls = calls_of(draft, declared, aliases)
@@ -157,6 +160,7 @@ def _model(
         file=draft.file,
         lines=_lines(draft),
         variants=variants,
+        variants_from=variants_from,
         opaque=(*opaque, *_open_resource_names(draft)),
         versions=draft.versions,
         calls=calls.by_version,
