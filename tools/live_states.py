@@ -121,8 +121,10 @@ class ServerState:
         return repository
 
 
-def model(instances: int = 1, batch: int = 1, batching: str | None = None, resource: str | None = None) -> str:
-    needs = f' rate_limiter {{ resources {{ name: "{resource}" count: 1 }} }}' if resource else ""
+def model(
+    instances: int = 1, batch: int = 1, batching: str | None = None, resource: str | None = None, need: int = 1
+) -> str:
+    needs = f' rate_limiter {{ resources {{ name: "{resource}" count: {need} }} }}' if resource else ""
     batcher = "" if batching is None else f"\ndynamic_batching {{ {batching} }}"
     return f"max_batch_size: {batch}\ninstance_group {{ count: {instances} kind: KIND_CPU{needs} }}{batcher}"
 
@@ -172,7 +174,9 @@ async def leak(traffic: LiveTraffic) -> None:
     await asyncio.sleep(1)
 
 
-def hang(caller: str, *then: str, warm: tuple[str, ...] = ()) -> Callable[[LiveTraffic], Awaitable[None]]:
+def hang(
+    caller: str, *then: str, warm: tuple[str, ...] = (), more: bool = True
+) -> Callable[[LiveTraffic], Awaitable[None]]:
     async def reach(traffic: LiveTraffic) -> None:
         await traffic.warm(*warm)
         traffic.start(traffic.ask(caller, 600))
@@ -180,7 +184,8 @@ def hang(caller: str, *then: str, warm: tuple[str, ...] = ()) -> Callable[[LiveT
             await asyncio.sleep(0.15)
             traffic.start(traffic.ask(name, 5))
         await asyncio.sleep(1)
-        traffic.arrivals(caller, 5, rate=1.5)
+        if more:
+            traffic.arrivals(caller, 5, rate=1.5)
 
     return reach
 
@@ -251,6 +256,12 @@ STATES = {
     "hung-behind-a-timeout": ServerState({"ranker": model(1, 1, _TIMEOUT)}, partial(hung_instances, 1, 2, 5)),
     "head-of-line": ServerState(
         _HEAD_OF_LINE, hang("summarize", "translate", warm=_EVERY_MODEL), {"summarize": "tokenizer"}, LIMITER_ON
+    ),
+    "lost-grant": ServerState(
+        {**_HEAD_OF_LINE, "spare": model(resource="workspace", need=2)},
+        hang("spare", "summarize", "translate", warm=(*_EVERY_MODEL, "spare"), more=False),
+        {"summarize": "tokenizer", "translate": "tokenizer"},
+        LIMITER_ON,
     ),
     "hold-and-wait": ServerState(
         {"summarize": model(resource="workspace"), "tokenizer": model(resource="workspace")},

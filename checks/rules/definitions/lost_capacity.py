@@ -84,7 +84,7 @@ def _by_the_limiter(activity: Activity, server: LiveServer) -> _Explanation | No
     if rivals := [
         each.name for each in server.holders if each is not activity and (each.whole.busy or any(each.pending))
     ]:
-        words = f"{limiter} makes it take turns with {some(rivals)}, which use limited resources."
+        words = f"{limiter} keeps all models in one line, and there it takes turns with {some(rivals)}."
         return _Explanation(None, words, fix, Level.WARNING)
     if admitted < activity.threads:
         return _Explanation(None, f"{limiter} holds instances back for {resources}.", fix, Level.WARNING)

@@ -1,12 +1,14 @@
 """Finds a deadlock of the reference scheduler that fits what a stalled server shows.
 
-The server does not say who waits for whom, so candidates are run: the hangs that `check` found, and for each caller
-that may be stuck, its requests followed by one to each model that has some pending. A run that ends in a deadlock
-*fits* if no model has more requests waiting than its gauge shows, and no model that is stuck in a call has been seen to
-end an execution since. Each model that is silent and has no part yet is then sent one request, to see whether the same
-deadlock holds it up too. The run that accounts for the most silent models names the cycle.
+The server does not say who waits for whom, so candidates are run: for each caller that may be stuck, its requests
+followed by one to each model that has some pending; then the hangs that `check` found; then short, seeded, random
+orders of requests. A run that ends in a deadlock *fits* if no model has more requests waiting than its gauge shows, and
+no model that is stuck in a call has been seen to end an execution since. Each model that is silent and has no part yet
+is then sent one request, to see whether the same deadlock holds it up too. The run that accounts for the most silent
+models names the cycle.
 """
 
+import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -25,6 +27,7 @@ from stallproof.spec.triton.config import ServerConfig
 
 _DEADLOCK_RULES = ("call-cycle", "resource-deadlock", "limiter-deadlock")
 _MOST_CALLERS = 8
+_RANDOM_TRIES = 300
 _RUN_MS = 100
 
 
@@ -91,11 +94,26 @@ def _candidates(server: LiveServer, gauges: Counter[str], moving: set[str]) -> I
             first = [Request(f"{caller}-{n}", 0, caller, config.max_batch_size or 1, _RUN_MS) for n in range(instances)]
             for rivals in ([], bystanders, [*bystanders, caller]):
                 yield first + [Request(f"next-{name}", _RUN_MS / 2, name) for name in rivals]
-    for finding in server.latent:
-        if finding.rule in _DEADLOCK_RULES and isinstance(finding.counterexample, Run):
+    hangs = [finding for finding in server.latent if finding.rule in _DEADLOCK_RULES]
+    for finding in hangs:
+        if isinstance(finding.counterexample, Run):
             requests = list(finding.counterexample.scenario.requests)
             if all(request.model in system.models for request in requests):
                 yield requests
+    if hangs and callers and system.server.limiter_on:
+        contenders = [each.key.name for each in server.activities if each.resources]
+        yield from _at_random(server, list(dict.fromkeys([*callers, *contenders]))[:_MOST_CALLERS])
+
+
+def _at_random(server: LiveServer, names: Sequence[str]) -> Iterator[list[Request]]:
+    """A lost grant needs other models to have held the line for a while, which no gauge shows any more."""
+    draws = random.Random(0)
+    for _ in range(_RANDOM_TRIES):
+        chosen = draws.choices(names, k=draws.randint(2, 6))
+        yield [
+            Request(f"{name}-{n}", n * _RUN_MS / 10, name, server.system.models[name].max_batch_size or 1, _RUN_MS)
+            for n, name in enumerate(chosen)
+        ]
 
 
 def _run(server: LiveServer, requests: Sequence[Request]) -> Run | None:

@@ -26,6 +26,10 @@ EXPECTED = {
         {"summarize": "stalled", "tokenizer": "stalled", "translate": "stalled", "spare": "idle"},
         ("error", "limiter-deadlock"),
     ),
+    "lost-grant": (
+        {"summarize": "stalled", "tokenizer": "stalled", "translate": "stalled", "spare": "idle"},
+        ("error", "limiter-deadlock"),
+    ),
     "hold-and-wait": ({"summarize": "stalled", "tokenizer": "stalled"}, ("error", "resource-deadlock")),
     "ring": ({"plan": "stalled", "act": "stalled"}, ("error", "call-cycle")),
 }

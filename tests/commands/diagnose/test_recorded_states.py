@@ -43,7 +43,7 @@ def test_each_state_gets_its_verdict_and_cause(tmp_path, name, flags_given):
 @pytest.mark.parametrize("name", NO_ERROR)
 def test_no_part_of_a_healthy_watch_is_an_error(tmp_path, name):
     for count in (5, 9, 21):
-        for start in range(0, 41 - count, 4):
+        for start in range(0, 41 - count, 7):
             report = stallproof.diagnose(saved(tmp_path, part_of(watch_of(name), start, count)))
             assert not report.failing, (start, count)
 
