@@ -44,7 +44,7 @@ def _theorem(about: str, world: type[LimiterWorld], behaviour: Behaviour) -> The
 
 
 class _SafetyWorld(LimiterWorld):
-    claim = "the limiter counts exactly what is held"
+    claim = "the limiter counts exactly what is held, against the configured totals"
 
     def on_grant(self, instance: Term) -> None:
         self.execution.require("what is granted fits", self.would_fit(instance))

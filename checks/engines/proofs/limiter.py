@@ -58,7 +58,8 @@ class LimiterWorld(World):
         self.need = _PerInstance(execution, "need")
         self.headroom = _PerInstance(execution, "headroom")
         self.used = StateTable(execution, "tally", "pool", "int")
-        self.total = StateTable(execution, "total", "pool", "int")
+        self.limit = StateTable(execution, "limit", "pool", "int")  # the limiter's own copy of the totals
+        self.total = StateTable(execution, "total", "pool", "int")  # as configured
         self.held = StateTable(execution, "held", "pool", "int")
         self.rank = StateTable(execution, "rank", "instance", "int")
         self.is_staged = StateTable(execution, "is_staged", "instance", "bool")
@@ -66,7 +67,6 @@ class LimiterWorld(World):
         self.staged_for = StateTable(execution, "staged_for", "instance", "payload")
         self.allocation = StateTable(execution, "allocation", "payload", "instance")
         self.needs_known = StateTable(execution, "needs_known", "bool")  # false while an instance is being made
-        self.new_totals: _PoolDict | None = None  # those that a resize is given
         limiter = Scheduler(System({}, server=ServerConfig(limiter_on=True)), behaviour).limiter
         assert limiter
         context, the_limiter = fixed(Ref(Context)), fixed(Ref(RateLimiter))
@@ -81,7 +81,7 @@ class LimiterWorld(World):
             },
             ResourcePools: {
                 "used": fixed(_Amounts(self.used)),
-                "totals": ModelledField(lambda _: _Amounts(self.total), self._set_totals),
+                "totals": ModelledField(lambda _: _Amounts(self.limit), self._set_totals),
             },
             LimitedModel: {"limiter": the_limiter, "queues": fixed(Ref(PayloadQueues))},
             PayloadQueues: {"context": context, "shared": fixed(self._queue(self.nobody))},
@@ -109,11 +109,13 @@ class LimiterWorld(World):
         )
 
     def invariant(self) -> Term:
-        """The limiter's tally is what is held, and its heap is the instances that have a payload to run."""
+        """The limiter's tally and totals are right, and its heap is the instances that have a payload to run."""
         every, no_payload = self.execution.every, self.execution.none("payload")
         return all_of(
             self.needs_known(),
-            every("pool", lambda pool: self.used(pool) == self.held(pool)),
+            every(
+                "pool", lambda pool: z3.And(self.used(pool) == self.held(pool), self.limit(pool) == self.total(pool))
+            ),
             z3.Not(self.is_staged(self.nobody)),
             every("instance", lambda x: self.is_staged(x) == (self.staged_for(x) != no_payload)),
         )
@@ -159,9 +161,10 @@ class LimiterWorld(World):
         return [self._part_of(Worker, self._any("instance")), self._any_payload()]
 
     def any_totals(self) -> list[Value]:
-        self.new_totals = _Pairs(self.execution, *_PerInstance(self.execution, "new_total").of(self.nobody)).on_dict()
-        self.on_resize(self.new_totals.amount)
-        return [Ref(ResourcePools), self.new_totals]
+        totals = _PerInstance(self.execution, "new_total").pairs(self.nobody).on_dict()
+        self.on_resize(totals.amount)
+        self.total.define(totals.amount)
+        return [Ref(ResourcePools), totals]
 
     def new_instance(self) -> list[Value]:
         instance = self._any("instance")
@@ -190,9 +193,9 @@ class LimiterWorld(World):
         )
 
     def _set_totals(self, _: Term, totals: Value) -> None:
-        if not isinstance(totals, _PoolDict) or totals is not self.new_totals:
+        if not isinstance(totals, _PoolDict):
             raise Unsupported("totals that are not the configured ones")
-        self.total.define(totals.amount)
+        self.limit.define(totals.amount)
 
     def _set_needs(self, instance: Term, needs: Value) -> None:
         members = needs.members() if isinstance(needs, SymbolicCollection) else None
@@ -261,11 +264,8 @@ class _PerInstance:
     def __call__(self, instance: Term, pool: Term) -> Term:
         return z3.If(self.lists(instance, pool), self._amount(instance, pool), 0)
 
-    def of(self, instance: Term) -> tuple[Lookup, Lookup]:
-        return partial(self.lists, instance), partial(self, instance)
-
     def pairs(self, instance: Term) -> "_Pairs":
-        return _Pairs(self.execution, *self.of(instance))
+        return _Pairs(self.execution, partial(self.lists, instance), partial(self, instance))
 
 
 class _Pairs(Members):

@@ -12,7 +12,12 @@ from typing import Any
 
 import z3
 
-from stallproof.checks.engines.proofs.symbolic.footprint import LOOKING_FUNCTIONS, Footprint
+from stallproof.checks.engines.proofs.symbolic.footprint import (
+    CHOOSING_FUNCTIONS,
+    LOOKING_FUNCTIONS,
+    REFLECTION,
+    Footprint,
+)
 from stallproof.checks.engines.proofs.symbolic.logic import Term, Unsupported, all_of, any_of, negated, replaced
 from stallproof.checks.engines.proofs.symbolic.source import Definition
 from stallproof.checks.engines.proofs.symbolic.values import (
@@ -87,6 +92,8 @@ class ExpressionEvaluator:
         match node:
             case ast.Constant(value=constant):
                 return constant
+            case ast.Name(id=name) | ast.Attribute(attr=name) if name in REFLECTION:
+                raise Unsupported(f"`{name}`")
             case ast.Name(id=name):
                 return self._variable(name)
             case ast.Attribute():
@@ -227,6 +234,8 @@ class ExpressionEvaluator:
         return ORDERINGS.get(type(comparison), operator.eq)(left, right) if exact else ANYTHING
 
     def _call(self, node: ast.Call) -> Value:
+        if getattr(node.func, "attr", "").startswith("__"):
+            raise Unsupported("a special method that is called by name")
         definitions = self.footprint.source.definitions
         receiver = self.value(node.func.value) if isinstance(node.func, ast.Attribute) else None
         function: Value = ANYTHING
@@ -271,7 +280,8 @@ class ExpressionEvaluator:
     def _look(self, function: Value, arguments: list[Value], keywords: dict[str, Value]) -> Value:
         """A built-in function that changes nothing."""
         first = arguments[0] if arguments else None
-        forgotten(*keywords.values())
+        may_be_returned = function.__name__ in CHOOSING_FUNCTIONS and len(arguments) > 1
+        forgotten(*keywords.values(), *(each for each in arguments if may_be_returned or type(each) is tuple))
         if function is isinstance and isinstance(first, Ref) and arguments[1] is first.kind:
             return negated(self._same(first, None))
         if function in (min, max) and len(arguments) > 1 and all(map(is_number, arguments)) and not keywords:

@@ -17,8 +17,9 @@ LOOKING_FUNCTIONS = frozenset(
     {"all", "any", "bool", "isinstance", "len", "max", "min", "next", "sum"}
     | {"chain", "dict", "enumerate", "frozenset", "islice", "iter", "list", "reversed", "set", "sorted", "tuple", "zip"}
 )
+CHOOSING_FUNCTIONS = frozenset({"max", "min", "next"})  # given several arguments, they may return one
 LOOKING_METHODS = frozenset({"copy", "count", "get", "index", "items", "keys", "values"})
-REFLECTION = frozenset({"__dict__", "__setattr__", "delattr", "eval", "exec", "globals", "setattr", "vars"})
+REFLECTION = frozenset({"__dict__", "__setattr__", "delattr", "eval", "exec", "getattr", "globals", "setattr", "vars"})
 SPECIAL_METHODS = ("__bool__", "__eq__", "__getattr__", "__getattribute__", "__len__", "__setattr__")
 EMPTY = frozenset({"0", "None", "()", "[]", "{}", "deque()"})
 
@@ -101,7 +102,12 @@ class Footprint:
 
     def _is_write(self, node: ast.AST, within: Definition) -> bool:
         if getattr(node, "id", None) in REFLECTION or getattr(node, "attr", None) in REFLECTION:
+            match within.parents[node]:
+                case ast.Call(func=ast.Name(id="getattr"), args=[_, ast.Constant(value=name), *_]):
+                    return name in self.owners or bool(self.source.named.get(str(name)))
             return True
+        if isinstance(node, ast.Attribute) and node.attr == "__init__":
+            return ast.unparse(node.value) != "super()"
         if not isinstance(node, ast.Attribute) or not self.is_modelled(node, within):
             return False
         if isinstance(node.ctx, ast.Load):
@@ -122,7 +128,7 @@ class Footprint:
             case ast.IfExp() | ast.BoolOp():
                 return getattr(parent, "test", None) is node or self._only_looked_at(parent, field, within)
             case ast.Call(func=ast.Name(id=name)):
-                return name in LOOKING_FUNCTIONS
+                return name in LOOKING_FUNCTIONS and (name not in CHOOSING_FUNCTIONS or parent.args == [node])
             case ast.Attribute(attr=name):
                 return name in LOOKING_METHODS or name in self.world.state[field]
         return False

@@ -1,6 +1,7 @@
 """The functions of `impl/` as they are loaded now, and which of them a name can mean."""
 
 import ast
+import builtins
 import importlib
 import inspect
 import linecache
@@ -61,6 +62,8 @@ class ImplSource:
                     self._records[name] = value
         nodes = [node for definition in self.definitions.values() for node in definition.nodes]
         self.rebound_globals = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+        stored = {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)}
+        self.rebound_globals |= {name for name in stored if not hasattr(builtins, name)}  # as by `module.name = ...`
         self.field_types: dict[str, list[set[type] | None]] = defaultdict(list)
         for definition in self.named["__init__"]:
             for name, types in self._declared_fields(definition):

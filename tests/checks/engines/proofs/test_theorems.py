@@ -3,13 +3,16 @@
 # The table of bugs reads best with one edit a line.
 # ruff: noqa: E501
 
+from dataclasses import replace
 from math import inf
 
 import pytest
 import z3
 
+from stallproof.checks.audit.limiter_claims import LIMITER_CLAIMS
 from stallproof.checks.engines.proofs import allocation, counts
 from stallproof.checks.engines.proofs.theorem import ProofStatus, prove
+from stallproof.checks.engines.run import combined
 from stallproof.impl import allocators, fair_allocator
 from stallproof.impl.instance_queue import InstanceQueue, ModelInstance, PayloadQueues
 from stallproof.impl.model import LoadedModel
@@ -17,6 +20,7 @@ from stallproof.impl.payload import Payload
 from stallproof.impl.rate_limiter import LimitedModel, RateLimiter
 from stallproof.impl.resources import ResourcePools
 from stallproof.impl.worker import Worker
+from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 from stallproof.spec.triton.behaviour import ALL_PATCHES, RELEASED, Patch
 from tests.checks.engines.mutants import Mutant
 from tests.support import cli_json
@@ -64,6 +68,10 @@ BUGS = {
     "a caller gives its resources back": (SAFETY, Worker, "call", "self.calls_made += 1", "self.calls_made += 1\n    if self.calls_made > 9:\n        self.model.limiter.release(self.served[0], 0)", "Worker.call"),
     "a leaving instance keeps its resources": (SAFETY, RateLimiter, "release", GIVE_BACK, f"leaving or {GIVE_BACK}", "Worker.release"),
     "a pool is emptied by a reload": (SAFETY, ResourcePools, "resize", "self.used.setdefault(pool, 0)", "self.used[pool] = 0", "resize"),
+    "a total that stretches": (SAFETY, ResourcePools, "take", "+= count", "+= count; self.totals[pool] += count > 99", "configured totals"),
+    "a resize that is ignored": (SAFETY, ResourcePools, "resize", "self.totals = totals", "pass", "resize"),
+    "a count set by name": (COUNTS, PayloadQueues, "claim", "if payload.bound_to:", "setattr(self.shared, 'consumer_count', 0)\n    if payload.bound_to:", "setattr"),
+    "a queue picked by `max`": (COUNTS, PayloadQueues, "claim", "if payload.bound_to:", "max(self.shared.payloads, [], key=len).clear()\n    if payload.bound_to:", "handed on"),
     "the wrong instance leaves the heap": (SAFETY, RateLimiter, "unstage", "instance is self.staged[0]", "self.staged", "stage"),
     "the fiftieth is unseen": (NO_STALL, RateLimiter, "best_first", "sorted(self.staged)", "sorted(self.staged)[:49]", "fits"),
     "a counter ends the pass": (NO_STALL, allocators, "greedy", LOOP, f"seen = 0\n    {LOOP}\n        seen += 1\n        if seen == 50:\n            break", "seen == 50"),
@@ -112,6 +120,18 @@ def test_the_fair_allocator_is_safe_and_keeps_headroom():
     (result,) = report["results"]
     assert (status, result["verdict"]) == (0, "proved")
     assert "granted last has its headroom free" in result["bound"]
+
+
+def test_the_audit_does_not_prove_priority_if_the_heap_is_read_worst_first():
+    with Mutant("an edit", "", *BUGS["worst first"][1:5]).applied():
+        assert LIMITER_CLAIMS["greedy-keeps-priority"]().ruling != "holds"
+
+
+def test_a_proof_is_withdrawn_where_another_engine_finds_a_violation():
+    proved = Result("consumer-count", Engine.Z3, Subject.IMPLEMENTATION, (), Verdict.PROVED, "", reached=("a merge",))
+    violated = replace(proved, engine=Engine.HYPOTHESIS, verdict=Verdict.VIOLATED)
+    assert [each.verdict for each in combined([proved])] == ["proved"]
+    assert [each.verdict for each in combined([proved, violated])] == ["unknown", "violated"]
 
 
 def test_a_refutation_names_its_step_and_shows_a_state():
