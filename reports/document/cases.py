@@ -30,7 +30,8 @@ class Case:
     file: str = ""
     line: int | None = None
     quote: str = ""  # the text of that line
-    edits: tuple[TextEdit, ...] = ()  # those that make the fix
+    edits: tuple[TextEdit, ...] = ()
+    edit_words: str = ""  # the one fix that they make
     models: tuple[str, ...] = ()
     subject: str = ""
     evidence: tuple[Block, ...] = ()

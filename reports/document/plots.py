@@ -29,7 +29,7 @@ def bar_scale(plot: BarPlot) -> float:
 def bar_lengths(plot: BarPlot) -> list[BarLength]:
     scale = bar_scale(plot)
     return [
-        BarLength(max(bar.value / scale, 0), f"{figure(bar.value)} {plot.unit}".rstrip())
+        BarLength(max(bar.value / scale, 0), f"{figure(_rounded(bar.value))} {plot.unit}".rstrip())
         if bar.value is not None and is_number(bar.value)
         else BarLength(0, "no value" if bar.value is None else figure(bar.value))
         for bar in plot.bars
@@ -64,3 +64,7 @@ def _spread(xs: Sequence[float]) -> Sequence[float]:
     if len(xs) <= MOST_ROWS:
         return xs
     return [xs[round(row * (len(xs) - 1) / (MOST_ROWS - 1))] for row in range(MOST_ROWS)]
+
+
+def _rounded(value: float) -> float:
+    return round(value) if abs(value) >= 100 else float(f"{value:.3g}")

@@ -1,7 +1,6 @@
 """The words for each step of a trace. A phrase follows the name of the thread that took the step."""
 
-from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from stallproof.reports.document.words import counted
 from stallproof.spec import events
@@ -22,20 +21,6 @@ _SEQUENCE_FAULTS = {
     SequenceFault.NO_ID: "it has no sequence id",
     SequenceFault.NO_START: "sequence {} is not known, and it has no START",
 }
-
-
-def short_names(models: Collection[str], longest: int) -> Spelling:
-    """Cuts the middle out of long names, which would leave no room for the words. Names that then look alike stay."""
-    half = (longest - 2) // 2
-    cut = {name: f"{name[:half]}..{name[-half:]}" for name in models if len(name) > longest}
-    uses = Counter([*cut.values(), *models])
-    cut = {name: short for name, short in cut.items() if uses[short] == 1}
-
-    def spell(name: str) -> str:
-        model, slash, part = (name, "", "") if name in models else name.rpartition("/")
-        return cut.get(model, model) + slash + part
-
-    return spell
 
 
 def step_text(event: Event, spell: Spelling = str) -> str:

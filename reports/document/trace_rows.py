@@ -87,6 +87,13 @@ class TraceRows:
             cells["staged"] = Cell(staged_text(step, spell))
         return cells
 
+    def legend(self) -> str | None:
+        """What the columns mean, for a reader who does not know Triton's insides."""
+        if self.shows_count:
+            less = ", less the batches that wait for one" if self.overclaimed else ""
+            return f"count is the batcher's own tally of idle instances{less}; a payload is a batch."
+        return "A staged instance has work, and waits for the rate limiter to grant it." if self.shows_heap else None
+
     def count_text(self, step: TraceStep) -> str:
         return ", ".join(f"{header} {cell.text}" for header, cell in self.state_cells(step).items())
 

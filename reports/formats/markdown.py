@@ -125,7 +125,7 @@ def _trace(told: TraceRows, depth: int) -> Iterator[str]:
     rows = told.rows()
     if diagram := sequence_diagram(told, rows):
         yield f"```mermaid\n{diagram}\n```"
-    yield from map(inline, filter(None, (told.loop_note(), told.verdict())))
+    yield from map(inline, filter(None, (told.loop_note(), told.verdict(), told.legend())))
     if told.waits:
         graph = wait_graph(told.waits)
         yield from _blocks([Paragraph(graph.title), Bullets(graph.lines())], depth)

@@ -110,7 +110,7 @@ def _result(case: Case, fingerprint: str) -> Json:
     if flows := [steps for told in traces if (steps := list(_flow(told, case)))]:
         result["codeFlows"] = [{"threadFlows": [{"locations": steps}]} for steps in flows]
     if case.edits:
-        result["fixes"] = [{"description": _message(case.fix), "artifactChanges": list(_changes(case.edits))}]
+        result["fixes"] = [{"description": _message(case.edit_words), "artifactChanges": list(_changes(case.edits))}]
     return result
 
 

@@ -109,6 +109,7 @@ class Assumed:
     patches: tuple[str, ...]
     notes: tuple[str, ...] = ()
     releases: tuple[Release, ...] = ()  # all that were tried; `triton_version` is the newest of them
+    models_of: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # for each note that leaves some unnamed
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from stallproof.reports.document.words import figure
 
 MOST_POINTS = 500
 MOST_DOTS = 40
+OVERHANG = 0.02  # of a step: a watch of 10.01 s needs no tick at 12
 CURVE_STYLES = 6  # page.css has this many
 
 
@@ -77,7 +78,7 @@ def _even_axis(lowest: float, highest: float) -> Axis:
     power = 10.0 ** max(math.floor(math.log10(rough)), -300)
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
     first = math.floor(lowest / step)
-    return Axis([number * step for number in range(first, max(math.ceil(highest / step), first + 1) + 1)])
+    return Axis([number * step for number in range(first, max(math.ceil(highest / step - OVERHANG), first + 1) + 1)])
 
 
 def _log_axis(lowest: float, highest: float) -> Axis:

@@ -34,7 +34,7 @@ from stallproof.spec.properties import PROPERTIES
 PACKAGE = "stallproof.reports.formats.html"
 FULL_DETAIL = DetailLimits(whole=100_000, brief=100_000, rows=500, traces=50, extras=True, verbose=True)
 LONGEST_NAME = 22
-LINE_NUMBER = re.compile(r"(\w{1,12}:[0-9]{1,9})(?![0-9])")
+UNBREAKABLE = re.compile(r"(\w{1,12}:[0-9]{1,9}(?![0-9])|--[a-z]{1,12})")
 
 
 def render(view: View) -> str:
@@ -75,9 +75,9 @@ def _inline(text: str) -> Markup:
 
 
 def _unbroken(text: str) -> Markup:
-    """A long path may break anywhere but at its line number: `:1` and `9` would mislead."""
+    """A long path may break anywhere but at its line number: `:1` and `9` would mislead. A flag keeps its dashes."""
     whole = Markup('<span class="whole">{}</span>')
-    parts = LINE_NUMBER.split(visible(text))
+    parts = UNBREAKABLE.split(visible(text))
     return Markup().join(whole.format(part) if number % 2 else part for number, part in enumerate(parts))
 
 

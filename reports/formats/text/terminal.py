@@ -30,7 +30,7 @@ from stallproof.reports.document.words import upstream_links, visible, visible_c
 from stallproof.reports.formats.text.layout import STYLES, Line, table_lines, wrapped
 
 TWO_SCREENS = 96
-TALLEST_TRACE = 22
+TALLEST_TRACE = 21
 DETAIL_LEVELS = (
     DetailLimits(12, 10, 30, traces=3),
     DetailLimits(12, 10, 30, traces=1),
@@ -129,6 +129,8 @@ def _trace(told: TraceRows, width: int) -> Iterator[Line]:
         if len(lines) <= TALLEST_TRACE:
             break
     yield from lines
+    if lines and (legend := told.legend()):
+        yield from _hanging(INDENT, legend, width, Tone.QUIET, INDENT)
     if note := told.loop_note():
         yield from _hanging(f"{LOOP} ", note, width, Tone.WARN, INDENT)
     if verdict := told.verdict():

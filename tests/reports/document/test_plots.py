@@ -49,5 +49,5 @@ NUMBERS = st.floats(-1e300, 1e300) | st.sampled_from([math.nan, math.inf])
 @given(st.lists(st.tuples(NUMBERS, NUMBERS | st.none()), max_size=5), st.booleans())
 def test_every_point_lies_within_its_plot(points, log_y):
     drawn = chart(LinePlot("", "", "", [Curve("", points)], log_y=log_y))
-    assert all(-0.5 <= place <= 100.5 for dot in drawn.curves[0].dots for place in (dot.x, dot.y))
+    assert all(-2.1 <= place <= 102.1 for dot in drawn.curves[0].dots for place in (dot.x, dot.y))
     assert max(len(drawn.x.ticks), len(drawn.y.ticks)) <= 9

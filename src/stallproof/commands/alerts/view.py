@@ -17,7 +17,7 @@ from stallproof.reports.document.blocks import (
 )
 from stallproof.reports.document.fields import Json
 from stallproof.reports.document.view import View
-from stallproof.reports.document.words import counted, listed
+from stallproof.reports.document.words import counted, listed, titled
 from stallproof.spec.results.alerts import AlertsReport
 
 
@@ -45,7 +45,9 @@ class AlertsView(View):
         steps = ["--save DIR writes them as a file, with their tests."]
         if self.saved:
             steps = [f"Saved {listed(self.saved)}.", f"`promtool test rules {self.saved[-1]}` tests them."]
-        return Outline("stallproof alerts", blocks, Paragraph(result, tone=Tone.GOOD), steps)
+        return Outline(
+            titled(self.command, listed(list(report.models), 3)), blocks, Paragraph(result, tone=Tone.GOOD), steps
+        )
 
     def fields(self) -> Json:
         report = self.report

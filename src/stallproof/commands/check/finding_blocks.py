@@ -24,7 +24,7 @@ from stallproof.reports.document.blocks import (
 from stallproof.reports.document.evidence import counterexample_blocks
 from stallproof.reports.document.words import counted, listed, one_line, place, sentence, with_names_spelt
 from stallproof.spec.results.edits import TextEdit
-from stallproof.spec.results.findings import CheckReport, Finding, Level, Undecided
+from stallproof.spec.results.findings import CheckReport, Finding, Level, Undecided, fix_text
 
 MANY_ALIKE = 3
 LONGEST_LIST = 50  # of names, in a rule's one line
@@ -77,9 +77,7 @@ def _every_finding(findings: Sequence[Finding], limits: DetailLimits, anchors: U
         blocks = _statement(finding)
         if len(finding.models) > 1:
             blocks.append(Paragraph(f"{listed(finding.models)}.", "Models"))
-        blocks += prose(with_names_spelt(finding.fix, finding.models), "Fix")
-        if finding.patch:
-            blocks += [Paragraph("", "As a patch for git apply"), Code(finding.patch.removesuffix("\n"), "diff")]
+        blocks += _fix_blocks(finding, as_patch=True)
         if evidence := evidence_of(finding):
             repeated = finding.rule in with_evidence
             with_evidence.add(finding.rule)
@@ -117,7 +115,7 @@ def _chosen_findings(findings: Sequence[Finding], fail_on: Level, limits: Detail
         if (told_for := told_fixes.setdefault((first.file, first.line, first.fix), first.rule)) != first.rule:
             blocks.append(Paragraph(f"As for {told_for}, above.", "Fix"))
         else:
-            blocks += [*prose(with_names_spelt(first.fix, first.models), "Fix"), *_edit_blocks(first)]
+            blocks += _fix_blocks(first, as_patch=False)
         if others:
             blocks.append(Paragraph("", f"The same rule in {counted(len(others), 'more place')}"))
             blocks.append(capped([_in_one_line(other) for other in others], limits.brief))
@@ -144,10 +142,22 @@ def _quoted(item: Finding | Undecided) -> list[Block]:
     return [Quote(item.line, item.quote)] if item.line and item.quote else []
 
 
-def _edit_blocks(finding: Finding) -> Iterator[Block]:
-    for edit in finding.edits:
-        yield Paragraph(f"`{place(edit.file, edit.line)}`" if edit.file != finding.file else "", "Edit")
-        yield Code(_changed_lines(edit), "diff")
+def _fix_blocks(finding: Finding, as_patch: bool) -> Iterator[Block]:
+    """The edit follows the one fix that it makes."""
+    number = next((number for number, fix in enumerate(finding.fixes, 1) if fix.changes), 0)
+    up_to_edit = fix_text(finding.fixes[:number]) if number else finding.fix
+    if not finding.fix.startswith(up_to_edit):
+        up_to_edit = finding.fix
+    yield from prose(with_names_spelt(up_to_edit, finding.models), "Fix")
+    if as_patch and finding.patch:
+        yield Code(finding.patch.removesuffix("\n"), "diff")
+    else:
+        for edit in finding.edits:
+            if edit.file != finding.file:
+                yield Paragraph(f"In `{place(edit.file, edit.line)}`:", continues=True)
+            yield Code(_changed_lines(edit), "diff")
+    for block in prose(with_names_spelt(finding.fix.removeprefix(up_to_edit), finding.models)):
+        yield replace(block, continues=True) if isinstance(block, Paragraph) else block
 
 
 def _changed_lines(edit: TextEdit) -> str:

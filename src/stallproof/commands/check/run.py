@@ -133,7 +133,8 @@ def _assumed(files: UserFiles, patches: frozenset[Patch]) -> Assumed:
     """Where deployments differ, all their releases and GPU counts, and only the flags that all share."""
     reading, repositories = files.reading, [each.repository for each in files.deployments]
     flags = [each.reading.flags for each in files.deployments] or [reading.flags]
-    notes = [f"{note}: {some(models)}." for note, models in reading.notes.items()]
+    noted = {f"{note}: {some(models)}.": tuple(dict.fromkeys(models)) for note, models in reading.notes.items()}
+    notes = list(noted)
     releases = sorted({release for repository in repositories for release in repository.releases})
     releases = releases or ([reading.release] if reading.release else list(releases_from(OLDEST_TRIED)))
     if releases[-1] > NEWEST_KNOWN:
@@ -152,6 +153,7 @@ def _assumed(files: UserFiles, patches: frozenset[Patch]) -> Assumed:
         gpus=tuple(sorted(tried)) or given,
         patches=Behaviour(patches).patch_names,
         notes=tuple(notes),
+        models_of={note: models for note, models in noted.items() if some(models) != some(models, len(models))},
         releases=tuple(releases),
     )
 

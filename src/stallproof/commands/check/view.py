@@ -49,7 +49,7 @@ class CheckView(View):
         blocks = [
             Paragraph(assumed_text(report.assumed, report.servers), "Assumed"),
             *([capped([*map(server_text, report.servers)], max(limits.brief, 4))] if report.servers else []),
-            *([capped([*map(sentence, report.assumed.notes)], max(limits.brief, 6))] if report.assumed.notes else []),
+            *(_notes(report.assumed, limits)),
             PageIndex(("level", "rule", "model")),
             *finding_blocks(report, limits),
             *_asides(report, limits),
@@ -170,6 +170,8 @@ def _rule_of(entry: Suppressed) -> str:
 def _next_steps(report: CheckReport) -> Iterator[str]:
     if report.failing:
         yield "Apply each fix and check again."
+    if any(finding.edits for finding in report.findings):
+        yield "--diff prints the edits as one patch for `git apply`."
     if report.undecided:
         yield "Settle each undecided item, or suppress it in stallproof.toml."
     if report.findings:
@@ -179,6 +181,17 @@ def _next_steps(report: CheckReport) -> Iterator[str]:
         yield f"`stallproof explain {gravest.rule}` says more."
     elif not report.undecided:
         yield _all_clear(report)
+
+
+def _notes(assumed: Assumed, limits: DetailLimits) -> Iterator[Block]:
+    """A note names only its first few models, so a long report names them all after it."""
+    lines = [
+        sentence(note)
+        + (f" They are {listed(models)}." if limits.verbose and (models := assumed.models_of.get(note)) else "")
+        for note in assumed.notes
+    ]
+    if lines:
+        yield capped(lines, max(limits.brief, 6))
 
 
 def _all_clear(report: CheckReport) -> str:
@@ -262,6 +275,7 @@ def _case(item: Finding | Undecided) -> Case:
             subject=item.subject,
             evidence=evidence,
             edits=item.edits,
+            edit_words=next((fix.words for fix in item.fixes if fix.changes), item.fix),
         )
     message = with_names_spelt(case.message, item.models)
     return replace(
