@@ -13,7 +13,7 @@ from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.deployment import Model, Variant
 from stallproof.spec.results.findings import Finding, Fix, Level
 from stallproof.spec.triton.behaviour import Patch
-from stallproof.spec.triton.config import System
+from stallproof.spec.triton.config import ModelConfig, System
 from stallproof.spec.triton.releases import ReleaseTrait
 
 ENTRY = Entry(
@@ -51,10 +51,18 @@ def _find(deployment: Deployment) -> Iterator[Result]:
     yield from (result for result in in_each_model(RULE, deployment, _now_and_then) if result.models[0] not in warned)
 
 
+def _is_exposed(model: Model, config: ModelConfig) -> bool:
+    """An engine takes each request off the queue at once, so there the queue is not what fills."""
+    return not model.engine and bool(config.batching and first_cap(config)) and thread_count(config) == 1
+
+
 def _behind_a_full_queue(model: Model, variant: Variant, deployment: Deployment) -> Iterator[Hit]:
     config, server = variant.config, deployment.repository.server
-    # An engine takes each request off the queue at once, so the queue is not what fills.
-    if model.engine or not (config.batching and (cap := first_cap(config)) and thread_count(config) == 1):
+    if not (config.batching and (cap := first_cap(config)) and _is_exposed(model, config)):
+        return
+    if not all(_is_exposed(model, each.config) for each in model.variants[variant.gpus] if not each.refusals):
+        # The rule stays open whatever a run shows, and a template has hundreds of variants to run.
+        yield Hit(f"{cap.setting}.max_queue_size", "", "")
         return
     from stallproof.checks.rules.races import lost_wakeup
 
