@@ -19,7 +19,6 @@ _LOOKED_UP = Unordered("it is only looked up")
 
 class History(Observer):
     seen: Annotated[set[Situation], Forgotten("it gathers what all the runs of a search met")]
-    heard: Annotated[bool, Forgotten("it is about the step at hand")] = False  # an arrival, a start or an answer
     waiting: Annotated[dict[str, tuple[Inference, ...]], _LOOKED_UP]  # by model, in the order of arrival
     running: Annotated[dict[Thread, tuple[Inference, ...]], _LOOKED_UP]
 
@@ -75,11 +74,9 @@ class History(Observer):
         self.seen.add(situation)
 
     def arrived(self, model: str, request: Inference) -> None:
-        self.heard = True
         self.waiting[model] = (*self.waiting.get(model, ()), request)
 
     def started(self, thread: Thread, requests: list[Inference]) -> None:
-        self.heard = True
         _strike(self.waiting, thread.model_name, requests)
         self.running[thread] = tuple(requests)
 
@@ -88,7 +85,6 @@ class History(Observer):
 
     def strike(self, request: Inference) -> Thread | str | None:
         """Takes the request off the books. It gives the thread that ran it, or the model at which it waited."""
-        self.heard = True
         for thread, requests in self.running.items():
             if request in requests:
                 _strike(self.running, thread, [request])

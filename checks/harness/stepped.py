@@ -7,7 +7,7 @@ reloaded, or the clock *ticks*.
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from stallproof.checks.harness.history import History
 from stallproof.checks.harness.snapshots import LiveSnapshot
@@ -19,6 +19,7 @@ from stallproof.impl.schedulers.interface import SchedulerThread
 from stallproof.spec.events import Event
 from stallproof.spec.inputs.scenario import CLIENT, Action, Reload, Request, Scenario, ScheduledStep
 from stallproof.spec.properties import Property
+from stallproof.spec.state_marks import Forgotten
 from stallproof.spec.triton.allocator import Allocator
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import Instance, System
@@ -63,6 +64,8 @@ class Setup:
 
 
 class Driver:
+    sent: Annotated[int, Forgotten("it only names requests")]
+
     def __init__(
         self, setup: Setup, lock_log: LockLog | None = None, now: int = 0, judged: Iterable[Property] | None = None
     ) -> None:

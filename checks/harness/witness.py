@@ -33,6 +33,7 @@ class Witness(History):
     """Drivers take steps through it, and collect `faults` after each."""
 
     judges: Annotated[dict[type, list[tuple[Property, Callable[[Any], str | None]]]], Forgotten("they never change")]
+    heard: Annotated[list[str], _WITHIN_A_STEP]  # the ids of the requests that arrived, started or were answered
     faults: Annotated[list[Fault], _WITHIN_A_STEP]
     arrivals: Annotated[list[tuple[str, Inference]], _WITHIN_A_STEP]
     enqueuing: Annotated[list[tuple[LoadedModel, Inference, seen.BatcherStanding, bool]], _WITHIN_A_STEP]
@@ -52,6 +53,7 @@ class Witness(History):
             for kind, judge in each.on.items():
                 self.judges.setdefault(kind, []).append((each, judge))
         self.faults, self.arrivals, self.enqueuing, self.refused, self.starts = [], [], [], [], []
+        self.heard = []
         self.called = {}
         watched = any(config.sequences or config.ensemble for config in scheduler.system.models.values())
         self.watches = AllWatches(scheduler, self.judge) if watched else None
@@ -65,7 +67,7 @@ class Witness(History):
 
     def take_faults(self) -> list[Fault]:
         faults = self.faults[:]
-        for within_a_step in (self.faults, self.arrivals, self.enqueuing, self.refused, self.starts):
+        for within_a_step in (self.faults, self.heard, self.arrivals, self.enqueuing, self.refused, self.starts):
             within_a_step.clear()
         return faults
 
@@ -201,6 +203,7 @@ class Witness(History):
     def arrived(self, model: str, request: Inference) -> None:
         self._end_enqueuing()
         super().arrived(model, request)
+        self.heard.append(request.id)
         self.arrivals.append((model, request))
         if self.watches:
             self.watches.arrived(model, request)
@@ -222,6 +225,7 @@ class Witness(History):
         self.starts.append((tuple(requests), tuple([request for request in requests if request not in waiting])))
         self.judge(starting(thread, requests))
         super().started(thread, requests)
+        self.heard.extend(request.id for request in requests)
         if self.watches:
             self.watches.started(thread, requests)
 
@@ -232,6 +236,7 @@ class Witness(History):
     def answered(self, request: Inference, outcome: Outcome) -> None:
         if outcome is Outcome.QUEUE_FULL:
             self.refused.append(request)
+        self.heard.append(request.id)
         if where := self.strike(request):
             model = self.scheduler.models[where if isinstance(where, str) else where.model_name]
             self.judge(seen.Answering(request, outcome, model.config, self.context.now, not isinstance(where, str)))

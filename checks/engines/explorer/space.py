@@ -15,9 +15,19 @@ from random import Random
 
 from stallproof.checks.engines.explorer.benches import Bench, Reduction
 from stallproof.checks.engines.explorer.state.memory import Memory, Question
+from stallproof.checks.engines.explorer.state.particulars import is_waiting, name_in_line
 from stallproof.checks.engines.explorer.state.store import State, Store
 from stallproof.checks.engines.explorer.state.symmetry import NAME_MARK, Symmetry
-from stallproof.checks.engines.explorer.state.terms import NOW, OBJECT, REQUEST, TIME, UNSET, Term, UnclassifiedState
+from stallproof.checks.engines.explorer.state.terms import (
+    AGAIN,
+    NOW,
+    OBJECT,
+    REQUEST,
+    TIME,
+    UNSET,
+    Term,
+    UnclassifiedState,
+)
 from stallproof.checks.harness.crashes import crash_of
 from stallproof.checks.harness.stepped import TICK_US, Driver, Move, Send, Setup, Tick
 from stallproof.impl.context import US, Inference, Thread
@@ -59,6 +69,13 @@ class Transition:
         return state
 
 
+class _Clients:
+    """Their count is kept by a rewrite. A send that read it would have to be run again for each count."""
+
+    def __init__(self) -> None:
+        self.sent = (0,)
+
+
 class StateSpace:
     def __init__(
         self, bench: Bench, setup: Setup, judged: Iterable[Property] = (), lock_log: LockLog | None = None
@@ -67,6 +84,9 @@ class StateSpace:
         self.own_allocator = setup.allocator is not None
         self.driver = driver = Driver(setup, lock_log, NOW, judged)
         self.first_faults = [broken for broken, _ in driver.take_faults()]
+        assert driver.witness
+        self.witness = driver.witness
+        self.clients = _Clients()
         self.seen = driver.history.seen
         models = driver.scheduler.models.values()
         self.timed = any(model.scheduler.threads for model in models)
@@ -78,7 +98,8 @@ class StateSpace:
         # No count that a sound scheduler keeps goes far beyond its instances and its requests.
         most_counts = len(members) + 6 if bench.requests is None else 512
         horizon = max((each * US + 1 for each in bench.durations_us), default=0)
-        self.store = Store(driver, horizon, [setup.allocator, lock_log], most_counts)
+        self.store = Store((driver, self.clients), horizon, [setup.allocator, lock_log], most_counts)
+        self._count_send = self.store.rewriter(_one_more, self.store.varying_from_now(self.clients, "sent"))
         self.memory = Memory(self.store)
         self.symmetry = Symmetry(self.store, members) if Reduction.SYMMETRY in bench.reductions else None
         self._tick = self._tick_of(max((TICK_US, *(each + 1 for each in bench.durations_us if bench.own_ticks))))
@@ -109,7 +130,7 @@ class StateSpace:
         ask_all = self.memory.ask_all
         (movers,) = ask_all((self._movers,))
         if self.symmetry:
-            signatures = self.symmetry.signatures(self.memory.state)[1]
+            signatures = self.symmetry.signatures(self.memory.state, self.memory.numbers)
             if len(set(signatures)) < len(signatures):  # of threads that stand alike, one moves for all
                 names = self.symmetry.names.items()
                 repeats = {self._questions[name] for name, at in names if signatures.index(signatures[at]) < at}
@@ -125,8 +146,9 @@ class StateSpace:
         bench, driver = self.bench, self.driver
         if driver.context.crashed:
             return
-        if bench.requests is None or driver.sent < bench.requests:
-            yield from bench.sends[driver.sent :][:1] if bench.in_order else bench.sends
+        (sent,) = self.clients.sent
+        if bench.requests is None or sent < bench.requests:
+            yield from bench.sends[sent:][:1] if bench.in_order else bench.sends
         if bench.reloads:
             yield from bench.reloads[len(driver.history.reloads) :][:1]
         yield from driver.threads
@@ -173,8 +195,10 @@ class StateSpace:
         if self.store.codec.altered:
             changed = self.store.codec.altered_requests()
             rewrites.append(self.store.rewriter(lambda term: changed.get(term, term), self.store.with_requests))
-        if driver.history.heard:
+        if self.witness.heard:
             rewrites.append(self._renamer())
+        if bench.requests and isinstance(move, Send):
+            rewrites.append(self._count_send)
         if bench.spaced and label is SENDING:
             moves.append(Tick())
             rewrites += self._tick.rewrites
@@ -197,8 +221,6 @@ class StateSpace:
         driver = self.driver
         driver.apply(move)
         moves = [move]
-        if self.bench.requests is None and isinstance(move, Send):
-            driver.sent = 0
         if Reduction.LOCAL_STEPS in self._reductions and isinstance(move, str):
             # No thread sees a client get its answer, so the end of that execution can wait for its release.
             worker = driver.threads[move]
@@ -229,33 +251,41 @@ class StateSpace:
 
     def _renamer(self) -> Callable[[State], State]:
         history = self.driver.history
-        names: dict[str, tuple[str, bool]] = {}
-        for model, requests in history.waiting.items():
-            names |= {each.id: (f"{model}@{place}", True) for place, each in enumerate(requests)}
+        waiting = {
+            request: name_in_line(model, place)
+            for model, requests in history.waiting.items()
+            for place, request in enumerate(requests)
+        }
+        names = {request.id: name for request, name in waiting.items()}
+        vacated = set(filter(is_waiting, (*names, *self.witness.heard)))
+        self.store.particulars.follow(waiting, vacated=sorted(vacated - set(waiting.values())))
         for thread, running in history.running.items():
-            names |= {each.id: (f"{thread.name}{NAME_MARK}{place}", False) for place, each in enumerate(running)}
+            names |= {each.id: f"{thread.name}{NAME_MARK}{place}" for place, each in enumerate(running)}
         key = frozenset(names.items())
         if key not in self._renamers:
             self._renamers[key] = self.store.rewriter(partial(_renamed, names), self.store.with_requests)
         return self._renamers[key]
 
 
+def _one_more(count: Term) -> Term:
+    return *count[:-1], count[-1] + 1
+
+
 def _aged(by: int, term: Term) -> Term:
     return (TIME, max(term[1] - by, term[2]), term[2]) if term[0] is TIME else term
 
 
-def _renamed(names: Mapping[str, tuple[str, bool]], term: Term) -> Term:
-    """`names` gives each unanswered request's new name, and whether it is still waiting to run."""
+def _renamed(names: Mapping[str, str], term: Term) -> Term:
+    """`names` gives each unanswered request's new name. A waiting one's marked fields are among the particulars."""
     if term[0] is not REQUEST and term[0] is not OBJECT:
         return term
     tag, layout, *fields = term
     if layout.kind is Inference:
-        fields[0], waiting = names.get(fields[0], (_ANSWERED, False))
+        fields[0] = names.get(fields[0], _ANSWERED)
     else:
         held = fields[layout.names.index("requests")] if "requests" in layout.names else ()
-        held = held if type(held) is tuple else ()
-        waiting = not any(UNSET in request for request in held[2:] if type(request) is tuple)
-    if not waiting:
-        marked = zip(fields, layout.marks, strict=True)
-        fields = [UNSET if type(mark) is UntilItRuns else field for field, mark in marked]
-    return tag, layout, *fields
+        requests = (each for each in held[2:] if type(each) is tuple) if type(held) is tuple else ()
+        if all(request[0] is AGAIN or is_waiting(request[2]) for request in requests):
+            return term
+    marked = zip(fields, layout.marks, strict=True)
+    return tag, layout, *[UNSET if type(mark) is UntilItRuns else field for field, mark in marked]

@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
+from stallproof.checks.engines.explorer.state.terms import UNSET, own_field
+
 _CONTAINERS = (list, deque, dict, set)
 
 
@@ -22,7 +24,7 @@ class Built:
         for node in nodes:
             if isinstance(node, _CONTAINERS):
                 self._live.append(node)
-            elif hasattr(node, "__dict__"):
+            elif type(node).__dictoffset__:
                 self._live.append(vars(node))
             else:
                 self._slotted.append((node, _slots(node)))
@@ -67,4 +69,4 @@ class Built:
 
 def _slots(node: Any) -> dict[str, Any]:
     names = (name for kind in type(node).__mro__ for name in vars(kind).get("__slots__", ()))
-    return {name: getattr(node, name) for name in names if hasattr(node, name)}
+    return {name: value for name in names if (value := own_field(node, name)) is not UNSET}

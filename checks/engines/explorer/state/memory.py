@@ -7,7 +7,6 @@ a given question never reads, and cost it a walk down its tree.
 """
 
 from collections.abc import Callable, Iterable
-from struct import Struct
 from typing import Any, Generic, TypeVar
 
 from stallproof.checks.engines.explorer.state.store import State, Store
@@ -39,7 +38,6 @@ class Memory:
         self.numbers: tuple[int, ...] = ()
         self.runs = 0  # of the scheduler's own code
         self._questions: list[Question[Any]] = []
-        self._layout = Struct("")
         self._start_afresh()
 
     def question(self, code: Callable[[], Answer], only_looks: bool = True) -> Question[Answer]:
@@ -48,7 +46,7 @@ class Memory:
 
     def go_to(self, state: State) -> None:
         self.state = state
-        self.numbers = self._layout.unpack(state.to_bytes(self._layout.size, "little"))
+        self.numbers = self.store.numbers_in(state)
 
     def ask(self, question: Question[Answer]) -> Answer:
         return self.ask_all((question,))[0]
@@ -97,7 +95,6 @@ class Memory:
 
     def _start_afresh(self) -> None:
         """Another field has begun to vary. No tree asks for it, so all that they hold may depend on it."""
-        self._layout = Struct(f"<{len(self.store.varying)}H")  # as many bits each as the store gives a field
         for question in self._questions:
             question.tree.clear()
         self.go_to(self.state)

@@ -14,9 +14,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum
 from itertools import compress
+from struct import Struct
 from typing import Any
 
 from stallproof.checks.engines.explorer.state.built import Built
+from stallproof.checks.engines.explorer.state.marks import marks_of
+from stallproof.checks.engines.explorer.state.particulars import Particulars
 from stallproof.checks.engines.explorer.state.terms import (
     OBJECT,
     REQUEST,
@@ -26,14 +29,13 @@ from stallproof.checks.engines.explorer.state.terms import (
     Term,
     UnclassifiedState,
     is_constant,
-    marks_of,
     parts_of,
 )
 from stallproof.spec.state_marks import Forgotten, Movable
 
 State = int
 
-BITS = 16
+BITS = 16  # as in the format `H`
 MOST_TERMS = 2**BITS
 SHARED = "shared"  # (SHARED, (FIELDS, *the fields), *their values)
 FIELDS = "fields"
@@ -60,7 +62,7 @@ class Field:
     def __get__(self, fixture: object, kind: object = None) -> Any:
         store = self.store
         # The commonest case, a plain value that has been built before, is worth a short cut.
-        if (number := store.numbers[self.position]) in self.plain:
+        if (number := store.numbers[self.position]) in self.plain and self not in store.loaded:
             store.reads.append(self.position)
             store.loaded[self] = self.built[number]
             value = self.holder[self.name] = self.plain[number]
@@ -93,9 +95,11 @@ class Store:
 
         A field that takes more than `most_counts` whole numbers is a counter that would keep the search from ending.
         """
-        self.codec = Codec(horizon)
+        self.particulars = Particulars()
+        self.codec = Codec(horizon, self.particulars)
         self.most_counts = most_counts
         self.varying: list[Field] = []
+        self._layout = Struct("")
         self.with_times = FieldSet()  # the fields that have held a time
         self.with_requests = FieldSet()
         self.state: State = 0
@@ -104,7 +108,7 @@ class Store:
         self.loaded: dict[Field, Built] = {}
         for each in filter(None, opaque):
             self.codec.keep(each)
-        self.fixtures = list(self._fixtures_from(root))
+        self.fixtures = list(self._fixtures_from((root, self.particulars)))
         self._holders = [vars(fixture) for fixture in self.fixtures]
         self._fields: list[dict[str, Field | None]] = [self._take_over(fixture) for fixture in self.fixtures]
         fields = [field for table in self._fields for field in table.values() if field]
@@ -155,6 +159,9 @@ class Store:
         return fields
 
     # One piece of code on one state: `enter`, run it, `changes` if it is a step, and `leave`.
+
+    def numbers_in(self, state: State) -> tuple[int, ...]:
+        return self._layout.unpack(state.to_bytes(self._layout.size, "little"))
 
     def enter(self, state: State, numbers: Sequence[int]) -> None:
         self.state = state
@@ -244,6 +251,15 @@ class Store:
         self._still = {field: built for field, built in self._still.items() if field.position == _STILL}
         self._all_still = Built.of_all(self._still.values())
 
+    def varying_from_now(self, fixture: object, name: str) -> FieldSet:
+        """For a field that only a rewrite changes."""
+        field = next(table[name] for each, table in zip(self.fixtures, self._fields, strict=True) if each is fixture)
+        assert field
+        self._let_all_vary(field)
+        alone = FieldSet()
+        alone.add(field)
+        return alone
+
     def rewriter(self, change: Callable[[Term], Term], among: FieldSet) -> Callable[[State], State]:
         """A function that rewrites each term in those fields, and remembers what it has done."""
         wholes: dict[State, State] = {}
@@ -329,6 +345,7 @@ class Store:
     def _let_vary(self, field: Field) -> None:
         field.position = len(self.varying)
         self.varying.append(field)
+        self._layout = Struct(f"<{len(self.varying)}H")
         setattr(type(field.fixture), field.name, field)
         self._classify(field, field.terms[0])
 

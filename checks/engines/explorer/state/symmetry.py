@@ -7,6 +7,8 @@ names struck out too, and the signatures in sorted order.
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from itertools import compress
+from operator import getitem
 
 from stallproof.checks.engines.explorer.state.store import BITS, MOST_TERMS, Field, State, Store
 from stallproof.checks.engines.explorer.state.terms import Box, Term, UnclassifiedState, parts_of
@@ -17,15 +19,15 @@ _MENTION_BITS = 128
 _ONE_MEMBERS_MENTIONS = 2**_MENTION_BITS - 1
 
 
-class _Nameless(dict[State, tuple[int, int]]):
-    """What `Symmetry._struck_out` makes of each term of one field, by that field's bits in a state."""
+class _Table(dict[int, int]):
+    """Something worked out from each term of one field, by the term's number. The first term gives 0."""
 
-    def __init__(self, field: Field, strike_out: Callable[[State], tuple[int, int]]) -> None:
-        self.bits = MOST_TERMS - 1 << BITS * field.position
-        self.strike_out = strike_out
+    def __init__(self, work_out: Callable[[int], int]) -> None:
+        super().__init__({0: 0})
+        self.work_out = work_out
 
-    def __missing__(self, held: State) -> tuple[int, int]:
-        return self.setdefault(held, self.strike_out(held))
+    def __missing__(self, number: int) -> int:
+        return self.setdefault(number, self.work_out(number))
 
 
 class Symmetry:
@@ -38,69 +40,72 @@ class Symmetry:
             for member, fixtures in enumerate(members.values())
             for role, fixture in enumerate(fixtures)
         }
-        self.own_bits: list[State] = []
-        self.own_tables: list[list[_Nameless]] = []
-        self.rest_tables: list[_Nameless] = []
-        self.varying = 0
         self.ids: dict[Hashable, int] = {}
-        self.tables: dict[Field, _Nameless] = {}
-        self.mentioning: dict[Field, int] = {}
         self.done: dict[int, dict[Term, Term]] = {}
-        self.own: dict[State, int] = {0: self._id(frozenset())}
+        self.own: dict[State, int] = {}  # by a member's bits of a state
+        self.own_bits = [0] * len(members)
+        # For each field that varies:
+        self.members: list[int] = []
+        self.nameless: list[_Table] = []
+        self.of_rest: list[bool] = []
+        # For each of those that is no member's:
+        self.rest_tables: list[_Table] = []
+        self.mentions: list[_Table] = []
+        self.mentioning: dict[Field, int] = {}
 
     def key(self, state: State) -> Hashable:
-        rest, signatures = self.signatures(state)
-        signatures.sort()
-        return rest, *signatures
-
-    def signatures(self, state: State) -> tuple[tuple[int, ...], list[tuple[int, int]]]:
         """A field that has its first value is left out, so that a key stays the same when more fields vary."""
-        if self.varying != len(self.store.varying):
-            self._sort_fields()
-        rest, mentions = [], 0
-        for table in self.rest_tables:
-            if held := state & table.bits:
-                term, mentioned = table[held]
-                rest.append(term)
-                mentions += mentioned
-        signatures = []
-        for member, bits in enumerate(self.own_bits):
-            own = self.own.get(state & bits) or self._describe(member, state)
-            signatures.append((own, mentions >> _MENTION_BITS * member & _ONE_MEMBERS_MENTIONS))
-        return tuple(rest), signatures
+        numbers = self.store.numbers_in(state)
+        signatures = sorted(self.signatures(state, numbers))
+        return *filter(None, map(getitem, self.rest_tables, compress(numbers, self.of_rest))), *signatures
 
-    def _sort_fields(self) -> None:
-        self.varying = len(self.store.varying)
-        tables: dict[int, list[_Nameless]] = {member: [] for member in (*self.names.values(), _REST)}
-        for field in self.store.varying:
-            member = self.places.get(id(field.fixture), (_REST,))[0]
-            if field not in self.tables:
-                self.tables[field] = _Nameless(field, partial(self._struck_out, member, field))
-            tables[member].append(self.tables[field])
-        *self.own_tables, self.rest_tables = tables.values()
-        self.own_bits = [sum(table.bits for table in own) for own in self.own_tables]
+    def signatures(self, state: State, numbers: Sequence[int]) -> list[tuple[int, int]]:
+        while len(self.members) < len(numbers):
+            self._take_in(self.store.varying[len(self.members)])
+        mentions = sum(filter(None, map(getitem, self.mentions, compress(numbers, self.of_rest))))
+        return [
+            (
+                self.own.get(state & bits) or self._describe(member, state, numbers),
+                mentions >> _MENTION_BITS * member & _ONE_MEMBERS_MENTIONS,
+            )
+            for member, bits in enumerate(self.own_bits)
+        ]
 
-    def _describe(self, member: int, state: State) -> int:
-        held = frozenset(table[state & table.bits][0] for table in self.own_tables[member] if state & table.bits)
-        return self.own.setdefault(state & self.own_bits[member], self._id(held))
+    def _take_in(self, field: Field) -> None:
+        member = self.places.get(id(field.fixture), (_REST,))[0]
+        self.members.append(member)
+        self.nameless.append(_Table(partial(self._struck_out, member, field)))
+        self.of_rest.append(member == _REST)
+        if member == _REST:
+            self.rest_tables.append(self.nameless[-1])
+            self.mentions.append(_Table(partial(self._mentions_in, field)))
+        else:
+            self.own_bits[member] |= MOST_TERMS - 1 << BITS * field.position
 
-    def _struck_out(self, member: int, field: Field, held: State) -> tuple[int, int]:
-        """The term's id once it is nameless, and its mentions: a byte for each member and each field that has any."""
+    def _describe(self, member: int, state: State, numbers: Sequence[int]) -> int:
+        held = zip(self.members, self.nameless, numbers, strict=True)
+        own = frozenset(table[number] for whose, table, number in held if whose == member and number)
+        return self.own.setdefault(state & self.own_bits[member], self._id(own))
 
+    def _struck_out(self, member: int, field: Field, number: int) -> int:
         def nameless(part: Term) -> Term:
             if whose := self._whose(part):
                 return f"{whose[1]} of {'its own' if whose[0] == member else 'a member'}"
             return part
 
-        term = "held", field, field.terms[field.number_in(held)]
+        term, done = ("held", field, field.terms[number]), self.done.setdefault(member, {})
+        role = self.places.get(id(field.fixture), (_REST, None))[1]
+        return self._id((role, self.store.codec.rewritten(term, lambda each: (*map(nameless, each),), done)))
+
+    def _mentions_in(self, field: Field, number: int) -> int:
+        """A byte for each member and each field that mentions any, so that all the fields' can be added up."""
         mentions = 0
-        for whose in filter(None, map(self._whose, parts_of(term))) if member == _REST else ():
+        for member, _ in filter(None, map(self._whose, parts_of(field.terms[number]))):
             place = self.mentioning.setdefault(field, len(self.mentioning))
             if place >= _MENTION_BITS // 8:
                 raise UnclassifiedState(f"{field.label} is one field too many that tells alike instances apart")
-            mentions += 1 << _MENTION_BITS * whose[0] + 8 * place
-        term = self.store.codec.rewritten(term, lambda each: (*map(nameless, each),), self.done.setdefault(member, {}))
-        return self._id((self.places.get(id(field.fixture), (_REST, None))[1], term)), mentions
+            mentions += 1 << _MENTION_BITS * member + 8 * place
+        return mentions
 
     def _whose(self, part: Term) -> tuple[int, object] | None:
         """The member that it names, and which part of that member."""

@@ -13,14 +13,16 @@ to be declared one, and none can be overlooked when time passes.
 """
 
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import Enum
 from functools import cache, partial
 from math import inf
 from types import BuiltinFunctionType, FunctionType, MethodType
-from typing import Annotated, Any, get_origin
+from typing import Any
 
+from stallproof.checks.engines.explorer.state.marks import marks_of
+from stallproof.checks.engines.explorer.state.particulars import DEFAULTS, Particulars, is_waiting
 from stallproof.impl.context import Inference
 from stallproof.spec.state_marks import Deadline, Forgotten, Mark, Unordered
 
@@ -66,18 +68,6 @@ class Layout:
 
 
 @cache
-def marks_of(kind: type) -> Mapping[str, Mark]:
-    notes = {name: note for base in reversed(kind.__mro__) for name, note in _annotated(base)}
-    return {name: mark for name, note in notes.items() for mark in note.__metadata__ if isinstance(mark, Mark)}
-
-
-def _annotated(kind: type) -> Iterable[tuple[str, Any]]:
-    return (
-        (name, note) for name, note in getattr(kind, "__annotations__", {}).items() if get_origin(note) is Annotated
-    )
-
-
-@cache
 def _slots_of(kind: type) -> tuple[str, ...]:
     if not all("__slots__" in vars(base) or base.__dictoffset__ for base in kind.__mro__[:-1]) or issubclass(
         kind, (list, dict, set, deque, FunctionType)
@@ -88,6 +78,14 @@ def _slots_of(kind: type) -> tuple[str, ...]:
 
 _layout = cache(Layout)
 _call = cache(partial)
+
+
+def own_field(value: Any, name: str) -> Any:
+    """What the object itself holds, without what a request looks up among the particulars."""
+    try:
+        return object.__getattribute__(value, name)
+    except AttributeError:
+        return UNSET
 
 
 def is_constant(value: Any) -> bool:
@@ -112,7 +110,7 @@ def _partial(parts: Iterable[Any]) -> Any:
 class Codec:
     """`nodes` and `built` belong to the term at hand, and the caller empties them."""
 
-    def __init__(self, horizon: int) -> None:
+    def __init__(self, horizon: int, particulars: Particulars) -> None:
         self.long_ago = NOW - horizon
         self.known: dict[int, Term] = {}  # by the id of a fixture, a constant or a request that was built here
         self.nodes: dict[int, int] = {}
@@ -126,11 +124,19 @@ class Codec:
         self._order: dict[Term, int] = {}
 
         def alter(request: Inference, name: str, value: Any) -> None:
+            if name in DEFAULTS and is_waiting(request.id):
+                particulars.put(request.id, name, value)
+                return
             if id(request) in self.known:
                 self.altered[request] = self.known.pop(id(request))
             object.__setattr__(request, name, value)
 
-        self._watched_request = type("Inference", (Inference,), {"__slots__": (), "__setattr__": alter})
+        def look_up(request: Inference, name: str) -> Any:
+            return particulars.get(request.id, name)
+
+        self._watched_request = type(
+            "Inference", (Inference,), {"__slots__": (), "__setattr__": alter, "__getattr__": look_up}
+        )
 
     def altered_requests(self) -> dict[Term, Term]:
         """Each one's term before and after. The fields that the step did not read still hold the one before."""
@@ -235,11 +241,11 @@ class Codec:
 
     def _fields(self, value: Any) -> list[Term]:
         kind: type = Inference if isinstance(value, Inference) else type(value)
-        layout = _layout(kind, _slots_of(kind) + tuple(getattr(value, "__dict__", ())))
+        layout = _layout(kind, _slots_of(kind) + tuple(() if kind is Inference else getattr(value, "__dict__", ())))
         terms: list[Term] = [layout]
         plain = self._plain
         for name, mark in layout.fields:
-            item = getattr(value, name, UNSET)
+            item = own_field(value, name) if kind is Inference else getattr(value, name, UNSET)
             if item is UNSET or type(mark) is Forgotten:
                 terms.append(UNSET)
             else:
@@ -276,7 +282,8 @@ class Codec:
                 pairs[key] = self.value(item)
             return pairs
         if tag is OBJECT:
-            self.built.append(made := object.__new__(term[1].kind))
+            kind = term[1].kind
+            self.built.append(made := object.__new__(self._watched_request if kind is Inference else kind))
             return self._fill(made, term)
         if (request := self._requests.get(term)) is None:
             request = self._requests[term] = self._fill(object.__new__(self._watched_request), term)
