@@ -94,3 +94,15 @@ def test_a_rule_runs_once_for_the_releases_that_agree_on_what_it_asks(asked, run
 
 def test_the_page_is_current():
     assert release_page.PAGE.read_text(encoding="utf-8") == release_page.page(), "run: python -m tools.release_page"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", ["consumer-drift", "ensemble-queue-hang", "ensemble-refusal-crash", "frontend-freeze"])
+def test_trying_all_releases_at_once_gives_what_each_gives_alone(tmp_path, rule):
+    for path, text in next(entry for entry in ENTRIES if entry.id == rule).example.faulty_files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    together = check(tmp_path, "--gpus=1")
+    for release in together["assumed"]["releases"]:
+        alone = check(tmp_path, "--gpus=1", "--triton-version", release)["findings"]
+        assert [each["rule"] for each in alone] == [f["rule"] for f in together["findings"] if release in f["releases"]]
