@@ -20,6 +20,7 @@ class Wiring:
             _node(model, version): model for model in repository.models.values() for version in model.versions
         }
         self.ensembles = self._ensembles()  # innermost first
+        self._depth_order = {node: place for place, node in enumerate(self.ensembles)}
         # The calls that keep their instance, by caller and callee: those that surely do, and all that may.
         self.certain: dict[str, dict[str, Call]] = defaultdict(dict)
         self.possible: dict[str, dict[str, Call]] = defaultdict(dict)
@@ -88,14 +89,20 @@ class Wiring:
     def names(self, nodes: Iterable[str]) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.owners[node].name for node in nodes if node in self.owners))
 
-    def system(self, configs: Mapping[str, ModelConfig], calls: Mapping[str, Iterable[str]]) -> System:
-        """These nodes, with the ensembles and calls among them. A step whose model is not among them is left out."""
+    def system(
+        self, configs: Mapping[str, ModelConfig], calls: Mapping[str, Iterable[str]], scope: Iterable[str] | None = None
+    ) -> System:
+        """These nodes, with the calls among them and the ensembles of the scope, or else all. A step whose model is not
+        among them is left out.
+        """
         models = dict(configs)
-        for node, ensemble in self.ensembles.items():
+        chosen = self.ensembles if scope is None else [node for node in scope if node in self.ensembles]
+        for node in sorted(chosen, key=self._depth_order.__getitem__):
+            ensemble = self.ensembles[node]
             if kept := [number for number, step in enumerate(ensemble.steps) if step.model in models]:
                 models[node] = ModelConfig(instances=(), ensemble=_with_only(ensemble, kept))
         edges = {
-            caller: tuple(each for each in calls[caller] if each in models) for caller in calls if caller in configs
+            caller: tuple(each for each in calls[caller] if each in models) for caller in configs if caller in calls
         }
         return System(models, {caller: callees for caller, callees in edges.items() if callees}, self.repository.server)
 

@@ -59,7 +59,9 @@ def fillings(wiring: Wiring, scope: Sequence[str], gpus: int) -> list[Filling]:
     found = []
     for end in (0, -1) if any(len(variants) > 1 for variants in choices.values()) else (-1,):
         base = {node: variants[end] for node, variants in choices.items()}
-        system = wiring.system(absent | {node: each.config for node, each in base.items()}, wiring.sequence_calls)
+        system = wiring.system(
+            absent | {node: each.config for node, each in base.items()}, wiring.sequence_calls, scope
+        )
         for node, variants in choices.items():
             distinct = {aspect_of(variant): variant for variant in variants} if len(variants) > 1 else {}
             for variant in distinct.values():

@@ -10,7 +10,7 @@ from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.rule import OpenQuestion, Result, Rule
 from stallproof.checks.rules.stalls.fillings import Filling, aspect_of, fillings, scopes
 from stallproof.checks.rules.stalls.suspects import Cure, StallKind, StallTrial, Suspect
-from stallproof.checks.rules.subsystems import SystemKey, key_of, on_cpu, slice_of
+from stallproof.checks.rules.subsystems import SystemKey, key_of, on_cpu, slice_of, with_callees
 from stallproof.checks.rules.variants import Inconclusive, unknowns_affecting, values_taken
 from stallproof.checks.rules.wiring import Wiring
 from stallproof.spec.errors import LimitError
@@ -54,6 +54,7 @@ def _least_totals(repository: Repository) -> Counter[Pool]:
 class _Shown:
     suspect: Suspect
     filling: Filling
+    system: System  # the suspect's own models, and those that they lead to
     trial: StallTrial
     run: Run
 
@@ -88,11 +89,14 @@ class _StallSearch:
         yield from (question for key, alike in questions.items() if key not in certain for question in alike)
 
     def put_to_trial(self, suspect: Suspect, filling: Filling) -> _Shown | Inconclusive | None:
+        whole = filling.system
+        models = {name: whole.models[name] for name in with_callees(whole, suspect.nodes)}
+        system = System(models, {name: whole.calls[name] for name in models if name in whole.calls}, whole.server)
         provoked = False
         for trial in suspect.trials():
-            run = self.play(trial, filling.system)
+            run = self.play(trial, system)
             if self.kind.shown_by(run):
-                return _Shown(suspect, filling, trial, run)
+                return _Shown(suspect, filling, system, trial, run)
             provoked |= self.kind.provoked_by(run)
         return None if provoked else Inconclusive("no traffic that was tried got the step refused")
 
@@ -157,7 +161,7 @@ class _StallSearch:
         )
 
     def cures(self, cure: Cure, shown: _Shown) -> bool:
-        cured = cure.applied_to(shown.filling.system)
+        cured = cure.applied_to(shown.system)
         if any(each.key == shown.suspect.key for each in self.kind.suspects_in(cured)):
             return False
         return not self.kind.harmed_by(self.play(shown.trial, cured))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from stallproof.readers.pbtxt.schema import Message
 from stallproof.readers.pbtxt.statements import Placeholder
+from stallproof.spec.triton.config import DEFAULT_IDLE_US
 
 PLACEHOLDER = re.compile(r"\$\{([^{}\n:]++)(?::[^{}\n]*+)?\}|(?<!\$)\$([A-Za-z_]\w*)", re.ASCII)
 # The top-level fields that bear on scheduling. "" is the top level itself.
@@ -69,6 +70,13 @@ def _values(hole: Placeholder, config: Message) -> Iterator[int | str]:
             yield from (0, 1, 2, max((64, *preferred)))
         case "preferred_batch_size":
             yield from (1, max(config.max_batch_size, 2))
+        case "max_queue_delay_microseconds" if hole.path.startswith("sequence_batching"):
+            idle = max(config.sequence_batching.max_sequence_idle_microseconds, DEFAULT_IDLE_US)
+            yield from (0, _USUAL_DELAY_US, min(2 * idle, 2**63))
+        case "max_candidate_sequences":
+            yield from (1, max((1_024, *preferred)))
+        case "minimum_slot_utilization":
+            yield from (0, 1)
         case "max_queue_delay_microseconds":
             yield from (0, _USUAL_DELAY_US, min(max(100_000, 2 * longest_timeout), 2**63))
         case "default_timeout_microseconds":

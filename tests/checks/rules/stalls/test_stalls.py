@@ -128,6 +128,20 @@ def test_a_cap_that_is_a_placeholder_is_undecided_only_beside_another_step(tmp_p
     assert open_ids(check(tmp_path)) == []
 
 
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        "oldest { max_candidate_sequences: ${x} preferred_batch_size: 4 max_queue_delay_microseconds: 50000 }",
+        "oldest { max_candidate_sequences: 4 max_queue_delay_microseconds: ${x} }",
+        "direct { minimum_slot_utilization: ${x} }",
+    ],
+)
+def test_a_placeholder_in_a_strategy_is_an_unknown_and_no_finding(tmp_path, strategy):
+    repository(tmp_path, e=ensemble("a", ("b", 0)), a=sequence(4), b=sequence(4, strategy=strategy))
+    report = check(tmp_path, "--fail-on=warning")
+    assert (report["findings"], open_ids(report)) == ([], ["placeholder:x"])
+
+
 DELAY = "max_queue_delay_microseconds: 600000"
 ROW = ensemble("a", ("b", 0))
 FAULTS = {
