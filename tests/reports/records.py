@@ -154,7 +154,7 @@ def verify_report(name="ranker"):
         result("consumer-count", Engine.Z3, Verdict.PROVED, True, assumptions=("steps are atomic",)),
         result("lock-order", Engine.LOCK_GRAPH, Verdict.EXHAUSTED, lock_graph=locks(name)),
         result("lock-order", Engine.LOCK_GRAPH, Verdict.UNKNOWN, True, detail="no merge was reached"),
-        result("no-starvation", Engine.EXPLORER, Verdict.VIOLATED, True, counterexample=lasso()),
+        result("no-starvation", Engine.EXPLORER, Verdict.VIOLATED, True, counterexample=lasso(), trade_off=True),
     )
     return VerifyReport(results, 7, 0, "Each known fault is found, and gone with the patches", allocator=name)
 

@@ -30,7 +30,11 @@ MANY_ALIKE = 3
 LONGEST_LIST = 50  # of names, in a rule's one line
 MOST_OPEN_TRACES = 3
 # A trace shows its run's hang, or else its first violation. These rules' runs can have others before their own.
-RULE_PROPERTIES = {"consumer-drift": "consumer-count", "lost-wakeup": "no-lost-wakeup"}
+RULE_PROPERTIES = {
+    "consumer-drift": "consumer-count",
+    "lost-wakeup": "no-lost-wakeup",
+    "mixed-shapes": "uniform-batches",
+}
 _EVIDENCE_LEFT_OUT = Paragraph("Its counterexample is left out here; --save DIR writes it.", tone=Tone.QUIET)
 Item = TypeVar("Item")
 
