@@ -69,7 +69,8 @@ def kind_of(name: str) -> FileKind | None:
 
 def can_matter(path: str, kind: FileKind) -> bool:
     """True also for a file that cannot be read, so that its reader says so."""
-    if kind not in _PATTERNS:
+    # A chart's values can change a server by any key at all.
+    if kind not in _PATTERNS or (path.endswith((".yaml", ".yml")) and "values" in path[-100:]):
         return True
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)

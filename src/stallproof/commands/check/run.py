@@ -59,6 +59,8 @@ def _piped() -> dict[Path, bytes]:
     data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise LimitError(f"past the file size limit of {MAX_FILE_BYTES // 2**20} MiB", "standard input")
+    if not data.strip():
+        raise InputError("standard input is empty: did the command before the pipe fail?")
     return {STANDARD_INPUT: data}
 
 

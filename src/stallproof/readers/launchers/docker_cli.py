@@ -140,5 +140,5 @@ def _gpus(request: Word) -> Word | None:
     text = request.strip("'\"")
     if devices := re.search(r"device=(.*?)(?:[\"']|,\w+=|$)", text):
         return gpus_listed(devices[1], request.place)
-    count = re.match(r"(?:count=)?(\d+)(?:,|$)", text)
+    count = re.match(r"(?:count=)?([1-9]\d*)(?:,|$)", text)
     return Word(count[1], request.place) if count else request if unknowns_in(text) else None

@@ -76,7 +76,9 @@ class _LauncherReader:
         elif any((above.parent / CHART_FILE).is_file() for above in path.parents if above.name == "templates"):
             return
         elif path.name in kustomize.FILE_NAMES:
-            self.manifests[path] = kustomize.kustomized(path, self.checkouts[path], self.used)
+            listed: set[Path] = set()  # they stand alone if this file cannot be read
+            self.manifests[path] = kustomize.kustomized(path, self.checkouts[path], listed)
+            self.used |= listed
         elif re.search(r"""(?m)^["']?services["']?:""", text) and not path.name.startswith("values"):
             self.read_compose(path)
         elif not re.search(r"""(?m)^(- +| {0,4}\{?")?kind"?:""", text):

@@ -14,7 +14,7 @@ from stallproof.readers.launchers.words import Word, unknown, unknowns_in
 Manifest = dict[str, Any]
 
 _RUNTIMES = ("ServingRuntime", "ClusterServingRuntime")
-_GPU_RESOURCE = re.compile(r"nvidia\.com/(gpu.*|mig-.*)")
+_GPU_RESOURCE = re.compile(r"nvidia\.com/(gpu|mig-.*)")
 _KSERVE_MODELS = "/mnt/models"
 # KServe gives these formats to Triton where the service names no runtime.
 _TRITON_FORMATS = ("triton", "tensorrt", "onnx")

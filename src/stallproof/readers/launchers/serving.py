@@ -10,6 +10,7 @@ from stallproof.readers.files import absolute, shown
 from stallproof.readers.launchers.containers import Launch
 from stallproof.readers.launchers.find import find_launches
 from stallproof.readers.launchers.flags import LaunchFlags, flags_of
+from stallproof.readers.launchers.helm.charts import CHART_FILE
 from stallproof.readers.launchers.images import nearest
 from stallproof.readers.launchers.words import Word, readable, unknowns_in
 from stallproof.spec.errors import MAX_INSTANCES, InputError
@@ -46,9 +47,10 @@ def _checked(serving: Serving) -> set[Path]:
 
 
 def _is_given(place: Place, layout: Layout) -> bool:
-    """A launcher in a folder above the paths counts only where it leads to them."""
+    """A launcher in a folder above the paths counts only where it leads to them. A file of a chart brings the chart."""
     file = absolute(Path(place.file))
-    return any(file.is_relative_to(path) for path in layout.given)
+    charts = [path.parent for path in layout.named_files if (path.parent / CHART_FILE).is_file()]
+    return any(file.is_relative_to(path) for path in (*layout.given, *charts))
 
 
 def _serving(launch: Launch, layout: Layout) -> Serving:
