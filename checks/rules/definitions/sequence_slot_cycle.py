@@ -28,6 +28,7 @@ from stallproof.spec.catalogue.entry import Entry, Example
 from stallproof.spec.inputs.scenario import Request
 from stallproof.spec.results.findings import Level
 from stallproof.spec.triton.config import ModelConfig, System
+from stallproof.spec.triton.config_text import quoted
 
 ENTRY = Entry(
     id="sequence-slot-cycle",
@@ -106,16 +107,22 @@ def _across_ensembles(ring: Sequence[_Order]) -> Suspect:
     ]
     if len(held.path) == len(wanted.path) == 1:
         swapped = f"Have {name} pass through {wanted.model} before {held.model}, if the models allow that order."
-        cures.append(Cure(swapped, partial(_swapped, ring[-1])))
+        pairs = ((held, wanted), (wanted, held))
+        edits = tuple((name, _name_field(step), quoted(other.model)) for step, other in pairs)
+        cures.append(Cure(swapped, partial(_swapped, ring[-1]), edits))
     return Suspect(
         nodes=(name, *models, *ensembles),
         subject=" ".join(sorted(models)),
-        setting=f"ensemble_scheduling.step.{wanted.path[0]}.model_name",
+        setting=_name_field(wanted),
         message=f"Sequences to {some(ensembles)} can wait for each other's slots, until all are lost.\n{told}. It "
         f"takes {sum(order.held.slots for order in ring)} sequences that start together.",
         trials=partial(_all_at_once, ring),
         cures=cures,
     )
+
+
+def _name_field(step: FlatStep) -> str:
+    return f"ensemble_scheduling.step.{step.path[0]}.model_name"
 
 
 def _swapped(order: _Order, system: System) -> System:
@@ -149,7 +156,7 @@ def _on_parallel_branches(name: str, late: FlatStep, prompt: FlatStep) -> Iterat
     yield Suspect(
         nodes=(name, late.model, prompt.model, overtaken_in.model),
         subject=" ".join(sorted((late.model, prompt.model))),
-        setting=f"ensemble_scheduling.step.{late.path[0]}.model_name",
+        setting=_name_field(late),
         message=f"Sequences to {name} can wait for each other's slots, until all are lost.\n{late.model} and "
         f"{prompt.model} are on parallel branches. Requests can overtake each other in {overtaken_in.model}, so some "
         "sequences get the slots of the one, and others those of the other.",

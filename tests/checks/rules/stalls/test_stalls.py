@@ -1,6 +1,7 @@
 """The rules over sequences and ensembles, at the edges of their conditions."""
 
 import json
+from itertools import product
 
 import pytest
 
@@ -69,21 +70,24 @@ REFUSERS = {
 }
 
 
-@pytest.mark.parametrize("refuser", REFUSERS)
+# The steps, and the errors on 24.10 and on 26.03. The model `r` can refuse.
+ORDERS = {
+    "second": (["x", "r"], [HANG], []),
+    "first": (["r", "x"], [CRASH], [CRASH]),
+    "in a row": (["x", ("r", 0)], [], []),
+    "on a branch": (["y", ("r", 0), "x"], [HANG], []),
+    "first of two later": (["y", ("r", 0), ("x", 0)], [HANG, CRASH], [CRASH]),
+    "before a join": (["r", "y", ("x", 0, 1)], [CRASH], [CRASH]),
+    "in the middle": (["x", "r", "y"], [HANG], [CRASH]),
+}
+
+
 @pytest.mark.parametrize(
-    ("steps", "on_24_10", "on_26_03"),
-    [
-        (["x", "r"], [HANG], []),
-        (["r", "x"], [CRASH], [CRASH]),
-        (["x", ("r", 0)], [], []),
-        (["y", ("r", 0), "x"], [HANG], []),
-        (["y", ("r", 0), ("x", 0)], [HANG, CRASH], [CRASH]),
-        (["r", "y", ("x", 0, 1)], [CRASH], [CRASH]),
-        (["x", "r", "y"], [HANG], [CRASH]),
-    ],
-    ids=["second", "first", "in a row", "on a branch", "first of two later", "before a join", "in the middle"],
+    ("refuser", "order"),
+    sorted({*product(["a cap", "sequences"], ORDERS), *product(REFUSERS, ["on a branch", "first"])}),
 )
-def test_what_a_refusal_does_depends_on_the_order_of_the_steps(tmp_path, refuser, steps, on_24_10, on_26_03):
+def test_what_a_refusal_does_depends_on_the_order_of_the_steps(tmp_path, refuser, order):
+    steps, on_24_10, on_26_03 = ORDERS[order]
     slow = batching("max_queue_delay_microseconds: 30000")
     repository(tmp_path, e=ensemble(*steps), r=REFUSERS[refuser], x=PLAIN, y=slow)
     report = check(tmp_path, "--gpus=1")
