@@ -18,6 +18,7 @@ class Kind(Enum):
     EXIT = auto()
 
 
+_LONG_AGO = -(2**50)  # Triton's clock is far past 0 when the server starts, and ours is not
 _ONLY_FOR_MERGING = UntilItRuns("it decides only what else joins the payload")
 
 
@@ -47,7 +48,7 @@ class Payload(Movable):
 
     @property
     def oldest_arrival(self) -> int:
-        return min((request.arrived for request in self.requests), default=0)
+        return min((request.arrived for request in self.requests), default=_LONG_AGO)
 
     @property
     def holds_call(self) -> bool:

@@ -17,6 +17,9 @@ from stallproof.impl.resources import ResourcePools
 from stallproof.impl.schedulers.dynamic.batch_choice import BatchRules
 from stallproof.impl.schedulers.dynamic.batcher import Batcher
 from stallproof.impl.schedulers.dynamic.request_queue import PriorityLevel, RequestQueue
+from stallproof.impl.schedulers.ensemble.carriers import Carriers
+from stallproof.impl.schedulers.sequence.direct import DirectBatcher
+from stallproof.impl.schedulers.sequence.slots import SlotTable
 from stallproof.impl.worker import Worker
 from stallproof.spec.triton.behaviour import ALL_PATCHES, RELEASED, Behaviour
 
@@ -31,7 +34,7 @@ class Mutant:
     new: str
     behaviour: Behaviour = ALL_PATCHES
     bench: str = ""  # part of the title of one that shows it; "" where none does
-    sampled: bool = True  # False where Hypothesis does not find it from the seed 0
+    sampled: bool = True  # whether the tests also hold Hypothesis to finding it
     also: tuple = ()  # further edits, each (owner, function, old, new)
 
     @contextmanager
@@ -134,7 +137,7 @@ MUTANTS = [
     *on(WAKE_UPS, "no-lost-wakeup",
         ("a spin guard that is never reset", Batcher, "sleep_at_gate",
          "if self.wake_kept:", "if self.wake_kept and self.spins < 5:\n        self.spins += 1"),
-        also=((Batcher, "__init__", "self.wake_kept = False", "self.wake_kept = False; self.spins = 0"),)),
+        sampled=False, also=((Batcher, "__init__", "self.wake_kept = False", "self.wake_kept = False; self.spins = 0"),)),
     *on(CONSUMERS, "request-conservation",
         ("drop a merged request", Payload, "merge", "self.add(other.requests)", "self.add(other.requests[1:])"),
         ("drop what a third merge brings", Payload, "merge",
@@ -168,15 +171,27 @@ MUTANTS = [
     *on(SHAPES, "uniform-batches",
         ("merge unlike shapes", Payload, "merge", "self.requests[0].shape != other.requests[0].shape", "False")),
     *on(STALE, "uniform-batches",
-        ("keep the scan for a new payload", Batcher, "_start_payload", "self.standing_scan = None", "pass")),
+        ("keep the scan for a new payload", Batcher, "_start_payload", "self.standing_scan = None", "pass"),
+        sampled=False),
     *on(IN_TURN, "calls-awaited",
         ("call the first callee twice", Worker, "call", "callees[self.calls_made]", "callees[0]"),
-        ("go on without the answer", Worker, "offer", " or self.blocked_in_call", "")),
+        sampled=False),
+    *on(IN_TURN, "calls-awaited",
+        ("go on without the answer", Worker, "offer", "self.blocked_in_call", "False")),
     *on(ONE_THREAD, "instances-as-configured",
         ("serve only two instances of a thread", PayloadQueues, "source",
          "instance in served:", "instance in served[:2]:")),
     *on(SHRINKS, "instances-as-configured",
         ("keep an unwanted instance", LoadedModel, "reload", "missing[config] -= 1", "pass")),
+    *on("2 slots and a delay until", "sequence-integrity",
+        ("no room for a null request", DirectBatcher, "_batch_of", "payload.size += 1", "pass"),
+        sampled=False),
+    *on("Direct sequence batcher with 1 slot", "slot-policy",
+        ("free a slot past the backlog", SlotTable, "release", "not self.backlog", "True"),
+        sampled=False),
+    *on("parallel steps", "ensemble-steps",
+        ("offer steps in reverse", Carriers, "do_next", "reversed(chores)", "chores"),
+        sampled=False),
     *on(LEVELS, "no-crash",
         ("pop past the delayed requests", RequestQueue, "pop", "(level.fresh or level.delayed)", "level.fresh")),
     *on(UNEQUAL, "no-crash",

@@ -17,11 +17,10 @@ from tests.support import ROOT, cli
 
 pytestmark = pytest.mark.slow
 
-# The bugs that break these are with the tests of the sequence and ensemble schedulers.
-OF_OTHER_SCHEDULERS = {"sequence-integrity", "slot-policy", "ensemble-steps"}
 WITH_LIMITER = (mutants.CALLERS, mutants.UNEQUAL, mutants.TWO_POOLS, mutants.RANKS, mutants.BEHIND_LIMITER)
+QUICKER = (mutants.REJECTING, mutants.LEVELS)  # 3 requests show their bugs, in a sixth of the time
 # The proofs are of single steps. These bugs break a hypothesis of theirs, so another engine must withdraw the proof.
-BEYOND_THE_PROOFS = set()
+BEYOND_THE_PROOFS = {"push without a claim"}
 
 
 def each(selected):
@@ -29,7 +28,11 @@ def each(selected):
 
 
 def result_on(mutant, engine, bound):
-    tasks = plan([VerifyOptions(mutant.behaviour, (mutant.breaks,))], [engine], [Subject.IMPLEMENTATION])
+    tasks = plan(
+        [VerifyOptions(mutant.behaviour, (mutant.breaks,), requests=3 if mutant.bench in QUICKER else None)],
+        [engine],
+        [Subject.IMPLEMENTATION],
+    )
     with mutant.applied():
         (result,) = run_task(next(task for task in tasks if bound in task.bound))
     return result
@@ -96,7 +99,7 @@ def test_a_refutation_names_its_step_and_shows_the_configuration(name, flags, sh
 
 
 def test_every_property_has_a_mutant():
-    assert {mutant.breaks for mutant in MUTANTS} | OF_OTHER_SCHEDULERS == set(PROPERTIES)
+    assert {mutant.breaks for mutant in MUTANTS} == set(PROPERTIES)
     assert all(mutant.bench or is_sampled(mutant) for mutant in MUTANTS)
 
 

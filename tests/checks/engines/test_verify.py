@@ -6,15 +6,18 @@ import pytest
 
 import stallproof
 from stallproof.checks.engines import run as verification
+from stallproof.checks.engines.sampling import engine as sampling
 from stallproof.checks.engines.sampling.engine import tasks as sampling_tasks
+from stallproof.checks.engines.sampling.machines import LimiterMachine
 from stallproof.checks.engines.task import VerifyOptions
 from stallproof.impl import allocators
 from stallproof.impl.rate_limiter import RateLimiter
-from stallproof.spec.triton.behaviour import RELEASED
+from stallproof.spec.results.verdicts import Engine
+from stallproof.spec.triton.behaviour import RELEASED, Behaviour, parse_patches
 from tests.checks.engines.mutants import Mutant
 from tests.support import ROOT, cli, cli_json
 
-KNOWN_FAULTS = {"consumer-count", "no-stalled-instance", "no-lost-wakeup", "deadlock-freedom"}
+KNOWN_FAULTS = {"consumer-count", "no-stalled-instance", "no-lost-wakeup", "deadlock-freedom", "uniform-batches"}
 ALLOCATORS = ROOT / "examples" / "allocator.py"
 
 
@@ -43,23 +46,28 @@ def test_each_known_fault_is_found_as_released_and_gone_when_patched(full_verify
 
 
 @pytest.mark.parametrize(
-    ("patch", "name", "status"),
+    ("patch", "name", "bench", "verdict"),
     [
-        ("none", "consumer-count", 1),
-        ("credit-merges", "consumer-count", 1),  # bound payloads still leak
-        ("credit-both-queues", "consumer-count", 0),
-        ("greedy-allocation", "no-stalled-instance", 0),
-        ("greedy-allocation", "no-starvation", 1),
-        ("wake-after-idle", "no-lost-wakeup", 0),
-        ("credit-both-queues", "no-lost-wakeup", 1),
+        ("none", "consumer-count", "cap of 1 and a delay", "violated"),
+        ("credit-merges", "consumer-count", "cap of 1 and a delay", "exhausted"),
+        ("credit-merges", "consumer-count", "bound to any", "violated"),
+        ("credit-both-queues", "consumer-count", "bound to any", "exhausted"),
+        ("greedy-allocation", "no-stalled-instance", "both units", "exhausted"),
+        ("credit-both-queues", "no-lost-wakeup", "behind a queue cap of 2", "violated"),
+        ("wake-after-idle", "no-lost-wakeup", "behind a queue cap of 2", "exhausted"),
+        ("wake-after-idle", "uniform-batches", "sizes of 1 and 3", "violated"),
+        ("rescan-new-payload", "uniform-batches", "sizes of 1 and 3", "exhausted"),
     ],
 )
-def test_each_patch_cures_its_own_fault(patch, name, status):
-    assert cli("verify", "--patch", patch, "--property", name, "--engine=explorer", "--instances=2").exit_code == status
+def test_each_patch_cures_its_own_fault(patch, name, bench, verdict):
+    options = VerifyOptions(Behaviour(parse_patches([patch])), (name,), instances=2, requests=3)
+    task = next(task for task in verification.plan([options], [Engine.EXPLORER]) if bench in task.bound)
+    assert [result.verdict for result in verification.run_task(task)] == [verdict]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20))
-@pytest.mark.parametrize(("name", "machine"), [("consumer-count", 0), ("deadlock-freedom", -1)])
+@pytest.mark.parametrize(("name", "machine"), [("consumer-count", 0), ("deadlock-freedom", 2)])
 def test_hypothesis_alone_finds_and_shrinks_each_fault(name, machine, seed):
     (result,) = verification.run_task(list(sampling_tasks(VerifyOptions(RELEASED, (name,), seed=seed)))[machine])
     assert result.counterexample.violation(name).step < 12
@@ -67,11 +75,11 @@ def test_hypothesis_alone_finds_and_shrinks_each_fault(name, machine, seed):
 
 def test_a_seed_repeats_a_run_exactly_for_any_number_of_jobs(tmp_path, monkeypatch):
     def results(*more):
-        report = cli_json("verify", "--engine=hypothesis", "--property=no-stalled-instance", *more)[1]
+        report = cli_json("verify", "--engine=hypothesis", "--patch=none", "--property=no-stalled-instance", *more)[1]
         return [each | {"seconds": 0} for each in report["results"]]
 
     monkeypatch.chdir(tmp_path)
-    assert results("--seed=7") == results("--seed=7", "--jobs=2") != results("--seed=8")
+    assert results("--seed=7", "--jobs=1") == results("--seed=7", "--jobs=2") != results("--seed=8")
     assert not list(tmp_path.iterdir())
 
 
@@ -87,12 +95,15 @@ def test_an_implementation_that_leaves_its_protocol_is_not_passed():
         "", "", RateLimiter, "attempt_after_release", "self.attempt()", "self.attempt(); self.attempt()"
     )
     with two_attempts.applied():
-        report = stallproof.verify(patches="none", properties="resource-safety", engines="explorer")
+        report = stallproof.verify(patches="none", properties="resource-safety", engines="explorer", requests=3)
     assert any("does not refine" in result.detail for result in report.results if result.verdict == "unknown")
 
 
 def test_a_known_fault_that_is_not_found_fails_the_run():
-    with mock.patch.object(allocators, "top_only", allocators.greedy):
+    with (
+        mock.patch.object(allocators, "top_only", allocators.greedy),
+        mock.patch.object(sampling, "MACHINES", [LimiterMachine]),
+    ):
         result = cli("verify", "--property=deadlock-freedom", "--engine=hypothesis")
     assert result.exit_code == 1
     assert "were not found" in result.stdout
@@ -113,7 +124,7 @@ def test_ctrl_c_keeps_what_is_known(monkeypatch):
         return run_task(task)
 
     monkeypatch.setattr(verification, "run_task", interrupted)
-    status, report = cli_json("verify", "--patch=all", "--property=resource-safety")
+    status, report = cli_json("verify", "--patch=all", "--property=resource-safety", "--jobs=1")
     assert (status, having(report, "proved"), having(report, "unknown")) == (
         3,
         {"resource-safety"},
