@@ -8,16 +8,17 @@ import pytest
 from tests.support import ROOT, cli
 
 README = (ROOT / "README.md").read_text()
+GUIDES = "".join(page.read_text() for page in sorted((ROOT / "docs" / "guide").glob("*.md")))
 SESSIONS = [
     (command, shown)
-    for block in re.findall(r"```console\n(.*?)```", README, re.DOTALL)
+    for block in re.findall(r"```console\n(.*?)```", README + GUIDES, re.DOTALL)
     for command, shown in re.findall(r"^\$ stallproof (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE)
 ]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.mark.parametrize(("command", "shown"), SESSIONS, ids=[command for command, _ in SESSIONS])
-def test_the_readme_shows_real_output(command, shown, monkeypatch):
+def test_the_manual_shows_real_output(command, shown, monkeypatch):
     """A line of `...` stands for any lines."""
     monkeypatch.chdir(ROOT)
     monkeypatch.setenv("COLUMNS", "100")
@@ -30,7 +31,7 @@ def test_the_readme_opens_with_targets_that_exist():
     opening = re.findall(r"^make (\w+)", README, re.MULTILINE)
     assert opening == ["verify", "test"]
     assert all(f"\n{target}:" in (ROOT / "Makefile").read_text() for target in opening)
-    assert len(SESSIONS) == README.count("\n$ ")
+    assert len(SESSIONS) == (README + GUIDES).count("\n$ ")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
+from stallproof.commands.forecast.options_view import objective_line, option_blocks
 from stallproof.commands.forecast.reason import CAUSE_NAMES
 from stallproof.reports.document.blocks import (
     BarPlot,
     Block,
     Bullets,
-    Code,
     Curve,
     DetailLimits,
     LinePlot,
@@ -23,9 +23,8 @@ from stallproof.reports.document.blocks import (
 )
 from stallproof.reports.document.fields import Json
 from stallproof.reports.document.view import View
-from stallproof.reports.document.words import counted, listed, rounded, titled
-from stallproof.spec.results.forecast import Forecast, ForecastReport, ModelLoad, SizingOption, SizingSearch
-from stallproof.spec.triton.config import ModelConfig
+from stallproof.reports.document.words import counted, rounded, titled
+from stallproof.spec.results.forecast import Forecast, ForecastReport, ModelLoad, SizingOption
 
 MOST_BARS = 32
 
@@ -49,7 +48,7 @@ class ForecastView(View):
             ),
         ]
         if report.search:
-            blocks.append(Section("Options", list(_options(report, report.search)), anchor="options"))
+            blocks.append(Section("Options", list(option_blocks(report, report.search)), anchor="options"))
         blocks.append(Section("Assumed", [Bullets(report.assumed)], Tone.QUIET, anchor="assumed"))
         title = titled("forecast", f"{report.model}, {_load_words(report)}")
         return Outline(title, blocks, _conclusion(report), list(_next_steps(report)))
@@ -127,7 +126,8 @@ def _conclusion(report: ForecastReport) -> Paragraph:
     if forecast.p99_ms is None:
         text = f"{name} cannot serve {_load_words(report)}: the most that it can is about {most}.{limit}"
         return Paragraph(text, tone=Tone.BAD)
-    text = f"{subject} serves {rounded(forecast.throughput)} a second, with a p99 of {rounded(forecast.p99_ms)} ms."
+    served = "" if report.load.rate else f"serves {rounded(forecast.throughput)} a second, and "
+    text = f"{subject} {served}has a p99 of {rounded(forecast.p99_ms)} ms."
     if forecast.rejected > 0.01:
         text += (
             f" It cannot serve all of this load: {forecast.rejected:.0%} of requests are rejected, "
@@ -189,14 +189,10 @@ def _latency_plot(report: ForecastReport) -> Iterator[LinePlot]:
             Curve("p95", [(x, forecast.p95_ms) for x, forecast in report.curve]),
             Curve("p50", [(x, forecast.p50_ms) for x, forecast in report.curve]),
         ],
-        reference=_objective_line(report),
+        reference=objective_line(report),
         x_reference=ReferenceLine("this load", load.rate or load.concurrency or 0),
         drawn_only=True,
     )
-
-
-def _objective_line(report: ForecastReport) -> ReferenceLine | None:
-    return None if report.objective_ms is None else ReferenceLine("objective", report.objective_ms)
 
 
 def _model_table(forecast: Forecast) -> Table:
@@ -233,77 +229,3 @@ def _batch_plots(forecast: Forecast) -> Iterator[BarPlot]:
                 for group in (sizes[start : start + width] for start in range(0, len(sizes), width))
             ]
             yield BarPlot(f"Executions of {name}, by batch size", bars, "%", drawn_only=True)
-
-
-def _options(report: ForecastReport, search: SizingSearch) -> Iterator[Block]:
-    if search.options:
-        yield Paragraph(
-            f"Of {counted(search.tried, 'setting')} tried, these meet the objective. The cheapest is first."
-        )
-        rows = [
-            [
-                str(number),
-                str(option.instances),
-                rounded(option.forecast.p99_ms or 0),
-                f"{option.forecast.busy:.0%}",
-                _changes(report, option),
-            ]
-            for number, option in enumerate(search.options, 1)
-        ]
-        yield table(["option", "instances", "p99, ms", "busy", "change"], rows, numeric=range(4))
-        yield _options_plot(report)
-    elif search.tried:
-        yield Paragraph(f"None of the {counted(search.tried, 'setting')} tried meets the objective and passes `check`.")
-    if not search.options and search.best_p99_ms is not None:
-        yield Paragraph(f"With instances to spare and no delay, the p99 is {rounded(search.best_p99_ms)} ms.")
-    if search.faulted_by:
-        yield Paragraph(f"Some settings were left out, as `check` would report {listed(search.faulted_by)}.")
-    for number, option in enumerate(search.options, 1):
-        if lines := list(_lines_to_paste(report, option)):
-            yield Section(f"Option {number}", lines, anchor=f"option-{number}", folded=number > 1)
-
-
-def _options_plot(report: ForecastReport) -> BarPlot:
-    now = sum(load.instances for load in report.forecast.models.values())
-    bars = [
-        PlottedValue(
-            f"now: {counted(now, 'instance')}", report.forecast.p99_ms, Tone.BAD if report.missed else Tone.PLAIN
-        )
-    ]
-    for number, option in enumerate(report.options, 1):
-        label = f"option {number}: {counted(option.instances, 'instance')}"
-        bars.append(PlottedValue(label, option.forecast.p99_ms, Tone.GOOD))
-    return BarPlot("The p99 of each option", bars, "ms", _objective_line(report), drawn_only=True)
-
-
-def _changes(report: ForecastReport, option: SizingOption) -> str:
-    parts = []
-    for name, config in option.configs.items():
-        if changed := ", ".join(_differences(report.configs[name], config)):
-            parts.append(changed if len(report.configs) == 1 else f"{name}: {changed}")
-    return "; ".join(parts) or "none"
-
-
-def _differences(old: ModelConfig, new: ModelConfig) -> Iterator[str]:
-    if len(old.instances) != len(new.instances):
-        yield f"{counted(len(new.instances), 'instance')}, not {len(old.instances)}"
-    if new.batching and not old.batching:
-        yield "a batcher"
-    if old.max_batch_size != new.max_batch_size:
-        yield f"batches of up to {new.max_batch_size}"
-    if old.delay_us != new.delay_us:
-        yield f"a delay of {new.delay_us / 1000:g} ms" if new.delay_us else "no delay"
-    before, after = (each.batching.preferred_sizes if each.batching else () for each in (old, new))
-    if before != after:
-        yield f"a preferred size of {after[0]}" if after else "no preferred size"
-
-
-def _lines_to_paste(report: ForecastReport, option: SizingOption) -> Iterator[Block]:
-    for name, config in option.configs.items():
-        if config != report.configs[name]:
-            yield Paragraph(
-                f"In the config of {name}, replace these fields. Keep any setting in them that is not shown."
-            )
-            yield Code(option.texts[name].rstrip())
-            if (share := option.forecast.models[name].beyond_measured) >= 0.01:
-                yield Paragraph(f"{share:.0%} of its batches lie beyond the sizes that were measured.", tone=Tone.WARN)
