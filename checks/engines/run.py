@@ -1,6 +1,7 @@
 """`verify`: hands the engines' tasks to an executor, and draws one conclusion from their results."""
 
 import importlib
+import logging
 import time
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import astuple, replace
@@ -12,6 +13,8 @@ from stallproof.jobs.executor import Executor
 from stallproof.spec.errors import InputError
 from stallproof.spec.properties import PROPERTIES
 from stallproof.spec.results.verdicts import Engine, LockGraph, Result, Subject, Verdict
+
+log = logging.getLogger(__name__)
 
 # The modules that make tasks, quickest first, so that a short budget decides the most. Each is imported on use.
 ENGINES = {
@@ -62,6 +65,7 @@ def run_tasks(tasks: Sequence[Task], executor: Executor) -> tuple[list[Result], 
     try:
         for index, results in executor.map(run_task, tasks, "Verifying"):
             done[index] = results
+            log.info("%d of %d: %s has searched %s", len(done), len(tasks), tasks[index].engine, tasks[index].bound)
     except KeyboardInterrupt:
         stopped = INTERRUPTED
     every = [done.get(index) or _not_run(task, INTERRUPTED) for index, task in enumerate(tasks)]

@@ -1,5 +1,6 @@
 """Applies every rule to one server's models."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,8 @@ from stallproof.spec.inputs.deployment import Repository
 from stallproof.spec.results.findings import Finding, Level, NotModelled
 from stallproof.spec.triton.behaviour import Patch
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class RuleResults:
@@ -22,6 +25,7 @@ class RuleResults:
 
 
 def apply_rules(repository: Repository, patches: frozenset[Patch] = frozenset()) -> RuleResults:
+    log.info("applying the rules to %s", some(sorted(repository.checked) or ["no model"]))
     deployment = Deployment(repository, patches, repository.releases[0])
     rules = [RuleAcrossReleases(rule, deployment) for rule in rules_over(Deployment)]
     findings: list[Finding] = []

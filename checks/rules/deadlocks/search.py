@@ -7,6 +7,7 @@ The answer is a hang (a run shows it), nothing (z3 proves that no stuck state ex
 run reached, or a search that ran out).
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,11 +21,14 @@ from stallproof.checks.rules.deadlocks.fair import can_get_stuck_when_fair
 from stallproof.checks.rules.deadlocks.outcomes import Deadlock, DeadlockKind, Doubt, has_one_queue
 from stallproof.checks.rules.deadlocks.stuck import FEW_GROUPS, Blockage, SolverGaveUp, StuckQuery, StuckState
 from stallproof.checks.rules.subsystems import flattened, slice_of, with_callees
+from stallproof.checks.rules.words import some
 from stallproof.spec.errors import LimitError
 from stallproof.spec.properties import DEADLOCK_FREEDOM
 from stallproof.spec.results.run import Run
 from stallproof.spec.triton.behaviour import Behaviour, Patch
 from stallproof.spec.triton.config import System
+
+log = logging.getLogger(__name__)
 
 STATES_PER_BLOCKAGE = 6
 SMALL_SLICE = 4  # models
@@ -149,6 +153,7 @@ def _groups(system: System, names: Sequence[str]) -> int:
 
 def _stuck_states(flat: System, behaviour: Behaviour, question: _SliceQuestion, most: int) -> Iterator[StuckState]:
     """Among many groups, most states are out of any traffic's reach, so one that is within it comes first."""
+    log.info("searching for a deadlock among %s", some(question.names))
     for blockage in question.blockages:
         if blockage is Blockage.LOST_GRANT and _groups(flat, question.names) > FEW_GROUPS:
             layered = StuckQuery(flat, question.names, behaviour, blockage)

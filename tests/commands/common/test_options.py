@@ -56,3 +56,9 @@ def test_verbose_logs_what_is_read_and_leaves_the_report_alone():
     quiet = cli("check", EXAMPLE, "--format", "json")
     assert "config.pbtxt" in verbose.stderr
     assert (quiet.stderr, quiet.stdout) == ("", verbose.stdout)
+
+
+def test_verbose_logs_what_is_searched():
+    assert "searching for a deadlock among" in cli("check", ROOT / "examples" / "limiter-deadlock", "-v").stderr
+    narrow = ("--property", "consumer-count", "--subject", "protocol", "--instances", 2, "--jobs", 1)
+    assert "explorer has searched" in cli("verify", *narrow, "-v").stderr
