@@ -67,7 +67,6 @@ class Layout:
         self.fields = tuple(zip(names, self.marks, strict=True))
 
 
-@cache
 def _slots_of(kind: type) -> tuple[str, ...]:
     if not all("__slots__" in vars(base) or base.__dictoffset__ for base in kind.__mro__[:-1]) or issubclass(
         kind, (list, dict, set, deque, FunctionType)
@@ -76,7 +75,14 @@ def _slots_of(kind: type) -> tuple[str, ...]:
     return tuple(name for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
 
 
-_layout = cache(Layout)
+@cache
+def _layout(kind: type, in_its_dict: tuple[str, ...]) -> Layout:
+    """It is the same whatever order the fields were set in, and whether or not the marked ones have been emptied."""
+    slots = _slots_of(kind)
+    return _one_layout(kind, slots + tuple(sorted({*in_its_dict, *marks_of(kind)} - {*slots})))
+
+
+_one_layout = cache(Layout)
 _call = cache(partial)
 
 
@@ -241,7 +247,7 @@ class Codec:
 
     def _fields(self, value: Any) -> list[Term]:
         kind: type = Inference if isinstance(value, Inference) else type(value)
-        layout = _layout(kind, _slots_of(kind) + tuple(() if kind is Inference else getattr(value, "__dict__", ())))
+        layout = _layout(kind, tuple(() if kind is Inference else getattr(value, "__dict__", ())))
         terms: list[Term] = [layout]
         plain = self._plain
         for name, mark in layout.fields:
