@@ -66,7 +66,7 @@ def _in_a_cycle(cycle: "Cycle", waiting: Sequence[Activity], server: LiveServer)
     )
     if not server.flags_known and cycle.rule != "call-cycle":
         message += " That takes the rate limiter, so it is taken to be on."
-    latent = server.latent_finding(cycle.rule, cycle.callers[0])
+    latent = next(filter(None, (server.latent_finding(cycle.rule, caller) for caller in cycle.callers)), None)
     lasting = f"apply the fix of {cycle.rule}, below" if latent else f"see `stallproof explain {cycle.rule}`"
     file, line = (latent.file, latent.line) if latent else (stuck[0].model.file, 1)
     models = list(dict.fromkeys(each.key.name for each in stuck))

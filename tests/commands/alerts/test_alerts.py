@@ -20,9 +20,11 @@ FIRING = {
     "leaked": [(LOST, "ranker")],
     "lost-wakeup": [(LOST, "ranker"), (OVERLOADED, "ranker")],
     "head-of-line": [(STALLED, "summarize"), (STALLED, "tokenizer"), (STALLED, "translate")],
+    "half-hung": [(LOST, "ranker")],
+    "hung-behind-a-timeout": [(STALLED, "ranker"), (OVERLOADED, "ranker")],
     "ring": [(STALLED, "plan")],
 }
-GROWING = ("overloaded", "head-of-line", "ring")
+GROWING = ("overloaded", "half-hung", "head-of-line", "ring")
 SCRAPE_S, MINUTES = 13, 10  # 13 s falls on every phase of a state that repeats after 10 or 14 s
 
 

@@ -137,7 +137,9 @@ def _alert(name: str, models: Sequence[str], expr: str, for_s: int, severity: st
 
 
 def _stalled(models: Sequence[str], series: _Series) -> AlertRule:
-    expr = f"{series.fewest_pending} > 0\nunless\n{series.rate(SUCCESSES)} > 0"
+    # A queue with a timeout empties itself. One timeout stays in the window for a while, and is no stall.
+    timing_out = series.over_window("changes", FAILURES, Matcher("reason", "=", "REJECTED"))
+    expr = f"(\n  {series.fewest_pending} > 0\n  or\n  {timing_out} >= 3\n)\nunless\n{series.rate(SUCCESSES)} > 0"
     return _alert(STALLED, models, expr, 60, "critical", "has requests waiting, and answers none.")
 
 
