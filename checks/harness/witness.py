@@ -89,7 +89,7 @@ class Witness(History):
         model = self.scheduler.models[thread.model_name]
         if self.watches:
             self.watches.before_step(thread, action)
-        if isinstance(thread, Worker):
+        if isinstance(thread, Worker) and self.judges:
             event = self._of_instance(model, thread, action)
         elif isinstance(thread, SchedulerThread) and model.config.batching:
             event = self._of_batcher(model, thread, action)
@@ -105,7 +105,7 @@ class Witness(History):
 
     def _of_batcher(self, model: LoadedModel, batcher: SchedulerThread, action: Action | None) -> Event:
         ends_sleep = action is Action.TIME_OUT
-        if not (ends_sleep or action in (Action.CHECK_GATE, Action.CHOOSE)):
+        if action is not Action.CHOOSE and not (self.judges and (ends_sleep or action is Action.CHECK_GATE)):
             return batcher.step()
         before, payload = _standing(model, batcher), batcher.open_payload
         if action is not Action.CHOOSE:
@@ -208,7 +208,7 @@ class Witness(History):
         if self.watches:
             self.watches.arrived(model, request)
         loaded = self.scheduler.models[model]
-        if loaded.config.batching:
+        if loaded.config.batching and seen.Enqueuing in self.judges:
             self.enqueuing.append(
                 (loaded, request, _standing(loaded, loaded.scheduler.threads[0]), gate_is_open(loaded))
             )

@@ -8,6 +8,7 @@ from stallproof.spec.happenings import (
 )
 from stallproof.spec.properties._definition import EndlessWait, Property
 from stallproof.spec.situations import Situation
+from stallproof.spec.snapshot import Snapshot
 
 
 def _on_loading(loading: Loading) -> str | None:
@@ -24,8 +25,13 @@ def _on_loading(loading: Loading) -> str | None:
     return None
 
 
+def _leaving(snapshot: Snapshot) -> tuple[str, ...]:
+    """One that cannot exit because requests hang, or the limiter has stalled, is for other properties to report."""
+    return () if snapshot.leaving and (snapshot.awaited or snapshot.limiter.staged) else snapshot.leaving
+
+
 _LEAVING = EndlessWait(
-    waiting=lambda snapshot: snapshot.leaving,
+    waiting=_leaving,
     message=lambda threads: f"{threads[0]} is no longer wanted, and never exits",
     fairness="For instances-as-configured, time passes and clients may stop.",
     clients_stop=True,
