@@ -38,7 +38,6 @@ def try_mutant(mutant: Mutant, recordings: Sequence[tuple[Scenario, Observed]], 
     try:
         from stallproof.checks.engines.run import plan, run_task
         from stallproof.checks.engines.task import VerifyOptions
-        from stallproof.spec.properties import PROPERTIES
         from stallproof.spec.triton.behaviour import ALL_PATCHES
 
         if only_seen and not any(_changes(scenario, observed) for scenario, observed in recordings):
@@ -49,7 +48,7 @@ def try_mutant(mutant: Mutant, recordings: Sequence[tuple[Scenario, Observed]], 
     # The engines that most often find a fault go first, since the first one ends the trial.
     order = [Engine.HYPOTHESIS, Engine.EXPLORER, Engine.LOCK_GRAPH, Engine.Z3]
     for task in sorted(tasks, key=lambda task: order.index(task.engine)):
-        results = [each for each in run_task(task) if not PROPERTIES[each.property].trade_off]
+        results = [each for each in run_task(task) if not each.trade_off]
         for verdict, fate in ((Verdict.VIOLATED, Fate.VIOLATED), (Verdict.UNKNOWN, Fate.UNKNOWN)):
             if failed := next((each for each in results if each.verdict is verdict), None):
                 return Trial(fate, f"{failed.property}, by {failed.engine}")
