@@ -10,10 +10,9 @@ from stallproof.checks.engines.allocators.families import (
     TWO_INSTANCES,
     TWO_POOLS,
     Family,
-    Sketch,
 )
 from stallproof.checks.engines.allocators.playback import played
-from stallproof.checks.engines.allocators.refinement import unrefined_step
+from stallproof.checks.engines.allocators.refinement import refinement_gap
 from stallproof.checks.engines.allocators.search import MOST_STATES, AllocationGraph, TooManyStates
 from stallproof.checks.engines.explorer.liveness import WEAK_FAIRNESS
 from stallproof.checks.engines.task import OUT_OF_TIME, Task, VerifyOptions
@@ -26,22 +25,22 @@ from stallproof.spec.triton.behaviour import Patch
 
 RANKS = "In the families of systems, any two ranks are equal, 1 apart or far apart, in any order."
 ONLY_WITHOUT_HANGS = "For no-starvation, a system in which the allocator can hang is left to deadlock-freedom."
-# Two callers of one model, whose needs differ from each other's and from its own.
-REFINED_ON = Sketch(((2, (2, 1, 0)), (1, (0, 0, 1))), ((2,), (2,), ())).system()
-REFINED_REQUESTS = 3
 
 
 def allocator_tasks(options: VerifyOptions) -> Iterator[Task]:
-    """Triton's own allocator and the greedy one have known faults, which the first family is enough to show."""
-    unusual = options.allocator is not None or Patch.FAIR_ALLOCATION in options.behaviour.patches
     properties = options.among((DEADLOCK_FREEDOM.id, NO_STARVATION.id))
-    for family in (ONE_POOL, TWO_POOLS, TWO_INSTANCES, FOUR_MODELS) if unusual else (ONE_POOL,):
+    for family in (ONE_POOL, TWO_POOLS, TWO_INSTANCES, FOUR_MODELS) if _is_unusual(options) else (ONE_POOL,):
         holding = traits_of(options.allocator_in_force).cures_hold_and_wait
         which = "need plus headroom is within the totals" if holding else "no caller can hold what a callee needs"
         bound = f"the allocator, with unlimited traffic, on every system of {family.about} in which {which}"
         yield Task(
             Engine.EXPLORER, Subject.IMPLEMENTATION, bound, properties, options, partial(_judge, family, holding)
         )
+
+
+def _is_unusual(options: VerifyOptions) -> bool:
+    """Triton's own allocator and the greedy one use little of the API, and one family shows their known faults."""
+    return options.allocator is not None or Patch.FAIR_ALLOCATION in options.behaviour.patches
 
 
 def _judge(family: Family, with_hold_and_wait: bool, task: Task) -> list[Result]:
@@ -70,7 +69,7 @@ def _judge(family: Family, with_hold_and_wait: bool, task: Task) -> list[Result]
                 decided[name] = replace(task.result(name, Verdict.VIOLATED, violation.message), counterexample=run)
             else:
                 doubts[name] = "It is violated if ranks can take any order, and no run with real ranks confirmed that."
-    if family == ONE_POOL and (step := unrefined_step(REFINED_ON, REFINED_REQUESTS, options)):
+    if family == ONE_POOL and (step := refinement_gap(options, whole_api=_is_unusual(options))):
         doubts = dict.fromkeys(task.properties, f"The scheduler may not refine the allocation protocol: {step}.")
 
     def result(name: str) -> Result:

@@ -21,7 +21,7 @@ from stallproof.spec.results.run import Run
 from stallproof.spec.triton.config import System
 
 PRIORITY_RATIOS = (1, 3, 10, 1_000)  # between neighbours in the order
-MOST_ORDERS = 3
+MOST_ORDERS = 2
 ROUNDS = 50
 MOST_ROUNDS_SHOWN = 4  # before the loop, until the ranks have settled into their order
 ACTIONS = {

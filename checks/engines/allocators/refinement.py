@@ -1,17 +1,42 @@
 """Checks that each step of the scheduler is a step of the allocation protocol, or changes nothing that it sees."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from sys import maxsize
 
+from stallproof.checks.engines.allocators.families import Sketch
 from stallproof.checks.engines.explorer.benches import Bench, Reduction
 from stallproof.checks.engines.explorer.search import Search
 from stallproof.checks.engines.task import VerifyOptions
 from stallproof.checks.harness.stepped import Driver, Send
+from stallproof.impl.allocators import greedy
 from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.payload import Payload
 from stallproof.spec.inputs.scenario import Action
 from stallproof.spec.protocols.allocation import NO_CALLER, AllocationProtocol, AllocationState, Standing
+from stallproof.spec.triton.allocator import Resources, StagedInstance, allocator
 from stallproof.spec.triton.allocator_memory import frozen
 from stallproof.spec.triton.config import System
+
+# Two callers of one model, whose needs differ from each other's and from its own.
+TWO_CALLERS = Sketch(((2, (2, 1, 0)), (1, (0, 0, 1))), ((2,), (2,), ())).system()
+# A call can be queued behind a client's request, at a model that a rival keeps staged.
+CALLEE_AND_RIVAL = Sketch(((1, (0, 1, 1)),), ((1,), (), ())).system()
+REQUESTS = 3
+
+
+def refinement_gap(options: VerifyOptions, whole_api: bool) -> str | None:
+    """With `whole_api` it also checks that the two tell an allocator the same things, at the same moments."""
+    gap = unrefined_step(TWO_CALLERS, REQUESTS, options)
+    if whole_api and not gap:
+        return unrefined_step(CALLEE_AND_RIVAL, REQUESTS, replace(options, allocator=_notes_what_it_is_given))
+    return gap
+
+
+@allocator(attempt_on_queued_call=True)
+def _notes_what_it_is_given(staged: Sequence[StagedInstance], resources: Resources) -> None:
+    resources.memory["given"] = sorted((x.name, x.awaited, x.headroom, resources.is_safe(x)) for x in staged)
+    greedy(staged, resources)
 
 
 def unrefined_step(system: System, requests: int, options: VerifyOptions) -> str | None:

@@ -40,7 +40,8 @@ ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
 }
-ORDERINGS: dict[type, Callable[[Any, Any], Any]] = {
+COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
@@ -231,7 +232,7 @@ class ExpressionEvaluator:
             case ast.In():
                 return ANYTHING
         exact = (is_number(left) and is_number(right)) or (is_constant(left) and is_constant(right))
-        return ORDERINGS.get(type(comparison), operator.eq)(left, right) if exact else ANYTHING
+        return COMPARISONS[type(comparison)](left, right) if exact else ANYTHING
 
     def _call(self, node: ast.Call) -> Value:
         if getattr(node.func, "attr", "").startswith("__"):

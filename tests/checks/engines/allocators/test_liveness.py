@@ -5,10 +5,10 @@ from unittest import mock
 
 import pytest
 
-from stallproof.checks.engines.allocators.engine import REFINED_ON, REFINED_REQUESTS, allocator_tasks
+from stallproof.checks.engines.allocators.engine import allocator_tasks
 from stallproof.checks.engines.allocators.families import CAMPAIGN, FOUR_MODELS, ONE_POOL, TWO_POOLS, Sketch
 from stallproof.checks.engines.allocators.playback import played
-from stallproof.checks.engines.allocators.refinement import unrefined_step
+from stallproof.checks.engines.allocators.refinement import refinement_gap, unrefined_step
 from stallproof.checks.engines.allocators.search import AllocationGraph
 from stallproof.checks.engines.allocators.user import UserAllocator
 from stallproof.checks.engines.task import VerifyOptions
@@ -105,11 +105,6 @@ def test_dropping_a_clause_of_the_fair_rule_is_caught_by_a_system_that_verify_se
         assert played(broken, sketch.system(), 0, VerifyOptions(FAIR)).violation(broken)
 
 
-def test_a_scheduler_that_overlooks_a_queued_call_does_not_refine_the_protocol():
-    with edited(LoadedModel, "has_queued_call", "payloads = ", "return False\n    payloads = "):
-        assert "is none of the protocol's" in unrefined_step(REFINED_ON, REFINED_REQUESTS, VerifyOptions(FAIR))
-
-
 @pytest.mark.slow
 def test_a_sample_of_the_campaign():
     assert sum(count for _, count in CAMPAIGN.systems(with_hold_and_wait=True)) == 4_067
@@ -125,6 +120,19 @@ def test_the_scheduler_refines_the_protocol(behaviour):
         assert unrefined_step(system, 3, VerifyOptions(behaviour)) is None
 
 
-def test_a_scheduler_that_skips_an_attempt_does_not_refine_it():
-    with edited(RateLimiter, "attempt_after_release", "self.attempt()", "pass"):
-        assert "is none of the protocol's" in unrefined_step(REFINED_ON, 2, VerifyOptions(ALL_PATCHES))
+@pytest.mark.parametrize(
+    "edit",
+    [
+        (RateLimiter, "attempt_after_release", "self.attempt()", "pass"),
+        (RateLimiter, "attempt_for_queued_call", "self.attempt()", "pass"),
+        (LoadedModel, "has_queued_call", "payloads = ", "return False\n    payloads = "),
+    ],
+    ids=lambda edit: edit[1],
+)
+def test_a_scheduler_that_tells_the_allocator_less_does_not_refine_it(edit):
+    with edited(*edit):
+        assert "is none of the protocol's" in refinement_gap(VerifyOptions(FAIR), whole_api=True)
+
+
+def test_the_scheduler_and_the_protocol_tell_an_allocator_the_same():
+    assert refinement_gap(VerifyOptions(FAIR), whole_api=True) is None
