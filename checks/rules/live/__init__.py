@@ -1,5 +1,6 @@
 """What the live rules (`stalled`, `lost-capacity` and `overloaded`) are written on, and how they are applied.
 
-`activity` turns samples into one model's figures. `server` sets the models beside each other. `silence` decides whether
-a time without answers is too long, and `cycle` looks for a deadlock that explains it. `run` applies all the rules.
+`activity` turns one model's `samples` into figures, and `server` sets the models beside each other. `silence` decides
+whether a time without answers is too long, and `cycle` looks for a deadlock that explains it. `run` applies all the
+rules, and `doubts` says what they leave open.
 """

@@ -17,8 +17,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from stallproof.checks.rules.live.samples import ModelSample, Stretch
 from stallproof.spec.inputs.deployment import Model
-from stallproof.spec.inputs.live import ModelKey, ModelMetrics, ModelStats, ServerWatch, Totals
+from stallproof.spec.inputs.live import ModelKey, ModelMetrics, ModelStats
 from stallproof.spec.results.live import ActivityPoint
 from stallproof.spec.triton.config import ModelConfig
 
@@ -40,59 +41,6 @@ def threads_of(config: ModelConfig) -> int:
 def shows_its_work(model: Model, config: ModelConfig) -> bool:
     """A model that answers after its execution has ended, as engines do, works where the statistics do not look."""
     return not (model.engine or config.decoupled or model.steps is not None)
-
-
-@dataclass(frozen=True)
-class ModelSample:
-    at_s: float
-    totals: Totals
-    metrics: ModelMetrics | None
-
-
-def samples_since_loading(watch: ServerWatch, key: ModelKey) -> list[ModelSample]:
-    """The last stretch in which the model was there and no counter fell, as one does at a restart or a full reload."""
-    stretch: list[ModelSample] = []
-    for sample in watch.samples:
-        totals = sample.totals.get(key)
-        if totals is None or (
-            stretch and any(now < then for now, then in zip(totals, stretch[-1].totals, strict=True))
-        ):
-            stretch = []
-        if totals is not None:
-            stretch.append(ModelSample(sample.at_s, totals, sample.metrics.get(key)))
-    return stretch
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """What happened between two samples."""
-
-    first: ModelSample
-    last: ModelSample
-
-    @property
-    def seconds(self) -> float:
-        return self.last.at_s - self.first.at_s
-
-    @cached_property
-    def growth(self) -> Totals:
-        return Totals(*(now - then for now, then in zip(self.last.totals, self.first.totals, strict=True)))
-
-    @property
-    def busy(self) -> float:
-        return self.growth.busy_ns / 1e9 / self.seconds if self.seconds else 0
-
-    @property
-    def mean_batch(self) -> float | None:
-        return self.growth.items / self.growth.executions if self.growth.executions else None
-
-    @property
-    def wait_s(self) -> float | None:
-        return self.growth.queue_ns / 1e9 / self.growth.successes if self.growth.successes else None
-
-    @property
-    def wait_ms(self) -> float | None:
-        return None if self.wait_s is None else 1000 * self.wait_s
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from stallproof.checks.rules.live.activity import Activity, Stretch, samples_since_loading
+from stallproof.checks.rules.live.activity import Activity
 from stallproof.checks.rules.live.doubts import depends_on_the_limiter, reading_doubts, silence_doubts, unseen
+from stallproof.checks.rules.live.samples import Stretch, samples_since_loading
 from stallproof.checks.rules.live.server import LiveServer
 from stallproof.checks.rules.live.silence import SilenceVerdict, silence_of
 from stallproof.checks.rules.registry import rules_over

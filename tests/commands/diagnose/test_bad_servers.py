@@ -70,7 +70,8 @@ def test_it_only_reads_and_keeps_no_secret(tmp_path):
 
 def test_headers_do_not_go_to_the_metrics_of_another_host():
     with one_model().serving() as mock:
-        stallproof.diagnose(mock.url, metrics=mock.url.replace("127.0.0.1", "localhost"), headers={"X-Key": "k"})
+        # Another spelling of the mock's own address. `localhost` could also mean ::1, where it does not listen.
+        stallproof.diagnose(mock.url, metrics=mock.url.replace("127.0.0.1", "127.1"), headers={"X-Key": "k"})
     assert {("X-Key" in headers, path == "/metrics") for _, path, headers in mock.requests} == {
         (True, False),
         (False, True),
