@@ -96,3 +96,13 @@ class EnsembleRest(AtEnsemble):
     """The ensemble answers, or a step ends in which it heard something."""
 
     answer: Outcome | None
+
+
+@dataclass(slots=True)
+class Blocking(Happening):
+    """After a step, some thread stays blocked at an ensemble's `max_inflight_requests`."""
+
+    name: str
+    ensemble: Ensemble
+    under_way: list[int]  # at each step
+    unoffered: int  # steps, over all requests to all ensembles: no more threads than that can be blocked

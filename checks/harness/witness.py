@@ -230,6 +230,7 @@ class Witness(History):
             self.watches.started(thread, requests)
 
     def finished(self, thread: Thread) -> None:
+        self._end_enqueuing()  # of a step that its answer made ready; the wake-up that follows is not that step's
         if self.watches:
             self.watches.finished(thread)
 

@@ -3,8 +3,9 @@
 from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.scenario import Outcome
 from stallproof.spec.properties._definition import Property, Trait
-from stallproof.spec.scheduler_happenings import AtEnsemble, EnsembleRest, Offering
+from stallproof.spec.scheduler_happenings import AtEnsemble, Blocking, EnsembleRest, Offering
 from stallproof.spec.situations import Situation
+from stallproof.spec.triton.config import SHARED_THREADS
 from stallproof.spec.triton.releases import ReleaseTrait
 
 
@@ -62,6 +63,13 @@ def _on_rest(rest: EnsembleRest) -> str | None:
     return f"{rest.name} should offer step {_ready(rest)[0]} of {name}" if _ready(rest) and not errors else None
 
 
+def _on_blocking(blocking: Blocking) -> str | None:
+    """With all the shared threads blocked, an answer may go unheard, and so make no room."""
+    if max(blocking.under_way) < blocking.ensemble.max_inflight and blocking.unoffered < SHARED_THREADS:
+        return f"{blocking.name} keeps a thread blocked, though no step is at its max_inflight_requests"
+    return None
+
+
 PROPERTY = Property(
     Entry(
         "ensemble-steps",
@@ -75,5 +83,5 @@ PROPERTY = Property(
     ),
     speaks_of=(Situation.STEP,),
     needs=Trait.ENSEMBLES,
-    on={Offering: _on_offer, EnsembleRest: _on_rest},
+    on={Offering: _on_offer, EnsembleRest: _on_rest, Blocking: _on_blocking},
 )

@@ -99,6 +99,7 @@ class EnsembleStep:
     after: tuple[int, ...] = ()  # the steps whose outputs it reads, each once
 
 
+SHARED_THREADS = 8  # that hear the answers of all ensembles' steps
 LONGEST_BLOCK_US = 300_000_000  # at `max_inflight`, after which a step is offered anyway
 
 

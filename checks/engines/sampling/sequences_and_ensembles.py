@@ -12,6 +12,7 @@ from stallproof.spec.inputs.scenario import Action
 from stallproof.spec.properties import Trait
 from stallproof.spec.triton.config import (
     LONGEST_BLOCK_US,
+    SHARED_THREADS,
     Batching,
     Direct,
     Ensemble,
@@ -26,6 +27,7 @@ from stallproof.spec.triton.config import (
     System,
 )
 
+_CHAIN_CAP = 4
 _DELAYS_US = st.sampled_from((2_000, 0, TICK_US + 50_000))
 _STRATEGIES = st.builds(Direct, st.sampled_from((0, 0.5, 1)), _DELAYS_US) | st.builds(
     Oldest, st.integers(0, 3), st.sampled_from(((), (1,))), _DELAYS_US
@@ -68,7 +70,9 @@ def _ensemble_systems(draw: st.DrawFn, most_instances: int) -> System:
     }
     models["inner"] = draw(_ensembles(tuple(models)))
     models["m"] = draw(_ensembles(tuple(models)))
-    return System(models)
+    models["last"] = ModelConfig()
+    chain = Ensemble((EnsembleStep("plain"), EnsembleStep("last", after=(0,))), max_inflight=_CHAIN_CAP)
+    return System(models | {"chain": ModelConfig(instances=(), ensemble=chain)})
 
 
 class _Turn(NamedTuple):
@@ -143,10 +147,14 @@ class EnsembleMachine(_SequenceTraffic):
 
     @rule()
     def burst_past_the_shared_threads(self) -> None:
-        """Only `max_inflight_requests` can block them, and then only its 300 s may free them."""
-        if any(model.config.ensemble and model.scheduler.threads for model in self.models) and self.driver.sent < 12:
-            for number in range(14):
-                self.move(Send("m", sequence=10 + number, start=True, end=True))
-                self.run_threads(lambda name, action: not (action is Action.FINISH and not name.startswith("plain/")))
+        """Enough to fill the last step, to block every shared thread behind it, and to fill those threads' queue."""
+        if not self.driver.sent:
+            for _ in range(2 * _CHAIN_CAP + SHARED_THREADS):
+                self.move(Send("chain"))
+                self.run_threads(lambda name, action: name.startswith(("plain/", "chain/")))
             self.run_threads(lambda name, action: True)
-            self.move(Tick(LONGEST_BLOCK_US))
+
+    @rule()
+    def blocked_threads_give_up(self) -> None:
+        self.move(Tick(LONGEST_BLOCK_US))
+        self.run_threads(lambda name, action: action is not Action.FINISH)

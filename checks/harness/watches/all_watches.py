@@ -21,7 +21,7 @@ class AllWatches(Watch):
             if model.config.sequences:
                 self.by_model[name] = SequenceWatch(model, judge)
             elif model.config.ensemble:
-                self.by_model[name] = EnsembleWatch(model, scheduler.models, judge)
+                self.by_model[name] = EnsembleWatch(model, scheduler.models, self.by_model, judge)
         self.ensembles = tuple(name for name, model in scheduler.models.items() if model.config.ensemble)
         self.told = []
 

@@ -24,12 +24,15 @@ class EnsembleWatch(Watch):
     resuming: Annotated[bool, _WITHIN_A_STEP]
     gave_up: Annotated[bool, _WITHIN_A_STEP]
 
-    def __init__(self, model: LoadedModel, models: Mapping[str, LoadedModel], judge: Judge) -> None:
+    def __init__(
+        self, model: LoadedModel, models: Mapping[str, LoadedModel], watches: Mapping[str, Watch], judge: Judge
+    ) -> None:
         assert model.config.ensemble
         self.name = model.name
         self.ensemble = model.config.ensemble
         self.context = model.context
         self.models = models
+        self.watches = watches
         self.judge = judge
         self.at_caps = tuple(
             thread for each in models.values() if each.config.ensemble for thread in each.scheduler.threads
@@ -49,7 +52,7 @@ class EnsembleWatch(Watch):
             self._note(request, (None,) * len(self.ensemble.steps))
         elif request.step_of and (whole := request.step_of.request) in self.steps:
             step, config = request.step_of.step, self.models[model].config
-            under_way = sum(each[step] is Outcome.PENDING for each in self.steps.values()) if self.at_caps else 0
+            under_way = self._under_way(step) if self.ensemble.max_inflight else 0
             now = self.context.now
             self.judge(seen.Offering(*self._at(whole), step, request, model, config, now, under_way, self.gave_up))
             self._note_step(whole, step, Outcome.PENDING)
@@ -65,7 +68,15 @@ class EnsembleWatch(Watch):
         for request in self.heard_of:
             if request in self.steps and not self.context.crashed:
                 self.judge(seen.EnsembleRest(*self._at(request), None))
+        if any(each.asleep and each.sleep_ends < inf for each in self.models[self.name].scheduler.threads):
+            watches = (each for each in self.watches.values() if isinstance(each, EnsembleWatch))
+            unoffered = sum(steps.count(None) for each in watches for steps in each.steps.values())
+            under_way = [self._under_way(step) for step in range(len(self.ensemble.steps))]
+            self.judge(seen.Blocking(self.name, self.ensemble, under_way, unoffered))
         self.heard_of, self.resuming, self.gave_up = (), False, False
+
+    def _under_way(self, step: int) -> int:
+        return sum(steps[step] is Outcome.PENDING for steps in self.steps.values())
 
     def _note(self, request: Inference, steps: _Steps) -> None:
         self.steps[request] = steps

@@ -15,8 +15,7 @@ from collections.abc import Callable, Sequence
 from stallproof.impl.context import Context, Thread
 from stallproof.spec.events import Effect, PoolBlocked, together
 from stallproof.spec.state_marks import Movable
-
-POOL_SIZE = 8
+from stallproof.spec.triton.config import SHARED_THREADS
 
 Chore = Callable[[], Effect | None]
 
@@ -51,12 +50,12 @@ class Carriers:
     def carry_answer(self, hear: Chore, sender: Thread | None, in_order: bool) -> Effect | None:
         if self.working:
             return self.do(hear)
-        if self.blocked_in_pool < POOL_SIZE:
+        if self.blocked_in_pool < SHARED_THREADS:
             return self._work(Carrier(hear, sender) if in_order else Carrier(hear, pooled=True))
-        queues = not in_order and len(self.pool_queue) < POOL_SIZE
+        queues = not in_order and len(self.pool_queue) < SHARED_THREADS
         if queues:
             self.pool_queue.append(hear)
-        if len(self.pool_queue) < POOL_SIZE:
+        if len(self.pool_queue) < SHARED_THREADS:
             self.pool_queue.append(None)
         return PoolBlocked() if queues else self._work(Carrier(hear, sender))
 
@@ -70,7 +69,7 @@ class Carriers:
     def resume(self, carrier: Carrier) -> Effect | None:
         self._hold(carrier, False)
         effects = [self._work(carrier)]
-        while self.pool_queue and self.blocked_in_pool < POOL_SIZE:
+        while self.pool_queue and self.blocked_in_pool < SHARED_THREADS:
             if chore := self.pool_queue.popleft():
                 effects.append(self._work(Carrier(chore, pooled=True)))
         if carrier.thread:

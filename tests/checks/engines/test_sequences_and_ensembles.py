@@ -92,7 +92,10 @@ EDITS = {
     (NESTED.title, "ensemble-steps"): [
         ("offer after one input of two", EnsembleScheduler, "_hear", "if not progress.inputs_missing[each]", "if True"),
     ],
-    (CAPPED.title, "ensemble-steps"): [("pass the cap", StepCaps, "has_room", "< self.cap", "<= self.cap")],
+    (CAPPED.title, "ensemble-steps"): [
+        ("pass the cap", StepCaps, "has_room", "< self.cap", "<= self.cap"),
+        ("sleep on with room", StepCaps, "wake", "Action.OFFER if", "Action.TIME_OUT if"),
+    ],
     (CAPPED.title, "deadlock-freedom"): [("never unblock", Carriers, "resume", "self._hold(carrier, False)", "pass")],
     (CAPPED.title, "request-conservation"): [("answer again once unblocked", Worker, "finish", "+= count", "+= 0")],
 }

@@ -76,6 +76,14 @@ def test_a_step_may_come_after_one_that_is_listed_later():
     assert ends("26.06", MODELS | {"e": ensemble(("a", 1), "b")}, [Request("r", 0, "e", run_ms=100)]) == [("ok", 200)]
 
 
+def test_one_batcher_may_serve_two_steps_in_a_row():
+    twice = {
+        "m": ModelConfig(1, batching=Batching(default_policy=QueuePolicy(max_size=2))),
+        "e": ensemble("m", ("m", 0)),
+    }
+    assert ends("26.06", twice, [Request("r", 0, "e", run_ms=100)]) == [("ok", 200)]
+
+
 def capped(first, requests=2, release="26.04", cap=1):
     """Each request is quick in `first`, and slow in the step after it."""
     models = {
