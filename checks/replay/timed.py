@@ -108,9 +108,11 @@ def disagreement(simulated: Run, recordings: Sequence[Recording], tolerance_ms: 
             "Move the reload to a moment when every earlier request has been answered.",
         )
     if hangs_on_timing(simulated):
+        same = all(seen.outcome is recordings[-1].observed[name].outcome for name, seen in simulated.observed.items())
+        what = "each request fared as simulated, and batches or times differ" if same else "the outcomes differ"
         return ReplayVerdict(
             None,
-            "the outcomes differ, but some events are so close that a few milliseconds change the simulation's too",
+            f"{what}, but some events are so close that a few milliseconds change the simulation's too",
             "Move the arrivals, ends and timeouts about 100 ms apart.",
         )
     quiet = [recording for recording in recordings if recording.lag_ms <= MOST_LAG * tolerance_ms]

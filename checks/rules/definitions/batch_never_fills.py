@@ -111,9 +111,20 @@ def _takes_turns(model: Model, variant: Variant, known: Sequence[Model]) -> Hit 
         f"{name} has {room} at once, but {some(caller.name for caller in known)} can have only "
         f"{counted(short.in_flight, 'item')} in flight.\nEach calling instance waits for its call, so further requests "
         f"queue at the caller while {name} has places free. {_CLIENTS}",
-        _MORE_CALLS,
+        _more_instances(known, config.preferred_sizes[0] if config.max_batch_size else 2),
         others=tuple(caller.name for caller in known if caller.name != name),
         depends_on=short.depends_on,
+    )
+
+
+def _more_instances(callers: Sequence[Model], count: int) -> tuple[Fix, ...]:
+    """It is an edit only where there is just one group of instances to enlarge."""
+    if len(callers) > 1 or "instance_group.1" in callers[0].lines:
+        return (Fix(_MORE_CALLS),)
+    edit = callers[0].set_field("instance_group.0.count", count)
+    return (
+        Fix(f"Give {callers[0].name} {count} instances, which takes memory.", (edit,)),
+        Fix("Send its calls together with async_exec."),
     )
 
 

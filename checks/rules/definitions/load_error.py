@@ -86,21 +86,22 @@ def _refused_for_its_code(model: Model, deployment: Deployment) -> Iterator[Find
             yield RULE.finding([model.name], use.place.file, use.place.line, message, fix, subject=use.function.value)
 
 
-def _too_early(model: Model, use: ServerUse) -> tuple[str, str]:
+def _too_early(model: Model, use: ServerUse) -> tuple[str, tuple[Fix, ...]]:
     other = use.model or "another model"
-    later = (
-        f"Or start the server with --model-control-mode=explicit, and have a client load {model.name} once it is up. "
+    later = Fix(
+        f"Start the server with --model-control-mode=explicit, and have a client load {model.name} once it is up. "
         "If you do so already, pass those flags as --server-args."
     )
     if use.function is not ServerFunction.EXEC:
         who = "it" if use.phase is Phase.INITIALIZE else "its warm-up"
         cause = f"{who} calls {use.function.value} while the server is starting, which Triton refuses"
-        return cause, f"Remove that call, and let the server load {other} itself. {later}"
+        return cause, (Fix(f"Remove that call, and let the server load {other} itself."), later)
     if use.phase is Phase.INITIALIZE:
         cause = f"it calls {other} before initialize has ended, and Triton allows calls only after that"
-        return cause, "Make the call in the first execute instead, which is then slower."
+        return cause, (Fix("Make the call in the first execute instead, which is then slower."),)
     cause = f"its warm-up calls {other}, and Triton refuses every call while the server is starting"
-    return cause, f"Move model_warmup to {other}, or let execute skip the call when it fails. {later}"
+    remove = Fix(f"Remove model_warmup, and give {other} one of its own.", (model.set_field("model_warmup", None),))
+    return cause, (remove, Fix("Let execute do without the call when it fails."), later)
 
 
 def _refused_in_some_variants(model: Model) -> Iterator[Result]:

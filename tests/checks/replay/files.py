@@ -28,3 +28,13 @@ def write(folder, **fields):
 
 def outcomes(report):
     return {name: seen["outcome"] for name, seen in report["observed"].items()}
+
+
+SEQUENCES = f"max_batch_size: 2 {PLAIN} sequence_batching {{ max_sequence_idle_microseconds: 600000000 }}"
+# A first step refuses the request while one that is listed after it waits to be offered.
+CRASHING = {
+    "models": {"s": SEQUENCES, "a": PLAIN},
+    "ensembles": {"e": [{"model": "s", "after": []}, {"model": "a", "after": []}]},
+    "requests": [request("r1", "e", sequence=1)],
+    "triton_version": "24.10",
+}

@@ -13,7 +13,7 @@ from stallproof.checks.replay.server import running_server
 from stallproof.checks.replay.threads import thread_times
 from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.triton.config import ModelConfig, System
-from tests.checks.replay.files import ANY_TIME, PLAIN, request, write
+from tests.checks.replay.files import ANY_TIME, CRASHING, write
 from tests.support import eventually
 
 pytestmark = pytest.mark.usefixtures("triton")
@@ -24,11 +24,11 @@ PATIENCE_SECONDS = 120
 class Replay:
     """A replay of a deadlock, in a process and a temporary folder of its own, so that others' files are not counted."""
 
-    def __init__(self, folder, *options, until_ms=600_000):
+    def __init__(self, folder, *options, until_ms=600_000, **scenario):
         self.temporary = folder / "tmp"
         self.temporary.mkdir()
         self.sockets = set()
-        file = write(folder, models={"a": PLAIN}, calls={"a": ["a"]}, requests=[request("r1", "a")], until_ms=until_ms)
+        file = write(folder, **scenario or {"calls": {"a": ["a"]}}, until_ms=until_ms)
         self.process = subprocess.Popen(
             [sys.executable, "-m", "stallproof", "replay", file, *map(str, (*ANY_TIME, "--budget", 600, *options))],
             env=os.environ | {"TMPDIR": str(self.temporary)},
@@ -112,6 +112,12 @@ def test_after_ctrl_c_while_the_server_starts(start):
     replay = start()
     os.killpg(replay.process.pid, signal.SIGINT)
     assert replay.finish()[0] == 130
+    assert not replay.leftovers()
+
+
+def test_after_a_crash_that_the_scenario_predicts(start):
+    replay = start(**CRASHING)
+    assert replay.finish() == (0, "")
     assert not replay.leftovers()
 
 

@@ -8,10 +8,11 @@ from stallproof.checks.harness.simulator import simulate
 from stallproof.checks.replay.client import Recording
 from stallproof.checks.replay.comparison import differing, hangs_on_timing
 from stallproof.checks.replay.showable import moved_to_cpu
-from stallproof.checks.replay.timed import disagreement
-from stallproof.readers.scenario import read_scenario
+from stallproof.checks.replay.timed import agrees, disagreement
+from stallproof.readers.scenario import read_scenario, scenario_from_json
 from stallproof.spec.inputs.scenario import Observation, Outcome, Reload, Request, Scenario
 from stallproof.spec.triton.config import Batching, Instance, ModelConfig, Resource, ResourceLimit, ServerConfig, System
+from tests.checks.replay.files import CRASHING, request
 from tests.support import DATA
 
 
@@ -93,3 +94,51 @@ def test_moving_to_the_cpu_keeps_the_outcome(is_global, limits):
     moved = moved_to_cpu(scenario)
     assert {instance.gpu for instance in moved.system.models["a"].instances} == {None}
     assert simulate(moved).observed == simulate(scenario).observed
+
+
+def ensemble_run(**changes):
+    """`r1` is answered before `r2` crashes the server, and `r3` comes later."""
+    requests = [
+        request("r1", "e", sequence=1, start=True, run_ms={"s": 50}),
+        request("r2", "e", 200, sequence=2),
+        request("r3", "e", 400, sequence=1),
+    ]
+    return simulate(scenario_from_json(CRASHING | {"requests": requests, "until_ms": 2000} | changes, "file"))
+
+
+def test_each_step_of_an_ensemble_must_match():
+    run = ensemble_run()
+    seen = run.observed["r1"]
+    for wrong in (replace(seen.steps[1], start_ms=100), replace(seen.steps[1], batch_size=2)):
+        assert differing(run, {**run.observed, "r1": replace(seen, steps=(seen.steps[0], wrong))}) == ("r1",)
+
+
+FAILED, CRASHED, PENDING = (
+    Observation(Outcome.FAILED, end_ms=200),
+    Observation(Outcome.CRASHED),
+    Observation(Outcome.PENDING),
+)
+
+
+@pytest.mark.parametrize(
+    ("observed", "crash", "expected"),
+    [
+        ({}, "was ended by signal 11", True),
+        ({"r2": FAILED}, "was ended by signal 11", True),
+        ({"r2": FAILED, "r3": PENDING}, None, True),
+        ({"r2": FAILED, "r3": FAILED}, None, None),
+        ({"r1": CRASHED}, "was ended by signal 11", False),
+    ],
+    ids=["dies", "answers first", "goes deaf", "survives", "dies too soon"],
+)
+def test_a_predicted_crash(observed, crash, expected):
+    run = ensemble_run()
+    real = Recording({**run.observed, **observed}, crash=crash)
+    assert (agrees(run, real, 25, set()) or disagreement(run, [real] * 3, 25).agrees) is expected
+
+
+def test_a_crash_that_is_not_predicted_is_a_disagreement():
+    run = ensemble_run(triton_version="26.06")
+    real = Recording({**run.observed, "r3": CRASHED}, crash="was ended by signal 11")
+    assert not agrees(run, real, 25, set())
+    assert disagreement(run, [real] * 3, 25).agrees is False

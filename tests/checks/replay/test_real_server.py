@@ -8,9 +8,11 @@ import pytest
 
 from stallproof.checks.replay.client import Client
 from stallproof.checks.replay.server import running_server
+from stallproof.readers.scenario import read_scenario
 from stallproof.spec.inputs.scenario import Reload, Scenario
 from stallproof.spec.triton.config import Instance, ModelConfig, System
-from tests.checks.replay.files import ANY_TIME, LIMITER, PLAIN, needing, outcomes, request, write
+from tests.checks.replay.files import ANY_TIME, LIMITER, PLAIN, SEQUENCES, needing, outcomes, request, write
+from tests.readers.models.repos import model
 from tests.support import DATA, cli, cli_json
 
 pytestmark = pytest.mark.usefixtures("triton")
@@ -163,7 +165,7 @@ def test_a_lost_wake_up_is_hit_or_left_open(tmp_path):
         until_ms=1500,
     )
     status, report = cli_json("replay", file, "--budget", 5)
-    overslept = not report["differing"]
+    overslept = "r2" not in report["differing"]
     assert report["simulated"]["r2"]["start_ms"] == 700
     assert (status, report["conclusion"].startswith("the race was hit")) == ((0, True) if overslept else (3, False))
 
@@ -182,3 +184,39 @@ def test_a_leak_is_shown_or_left_open_and_never_refuted(tmp_path):
     status, report = cli_json("replay", counterexample("drift-queue-size", tmp_path), "--budget", 10)
     lost = bool(report["leak"]) and report["leak"]["usable_after"] < report["leak"]["usable_before"]
     assert (status, report["agrees"]) == ((0, True) if lost else (3, None))
+
+
+def test_sequences_and_nested_ensembles_are_replayed_and_recorded(tmp_path):
+    """Each request waits for the one before, so no batch depends on timing."""
+    requests = [
+        request("opens", "s", sequence=1, start=True),
+        request("second slot", "outer", sequence=2, start=True, after="opens"),
+        request("no start", "s", sequence=3, after="second slot"),
+        request("fails", "outer", sequence=3, after="no start"),
+        request("through a call", "caller", sequence=1, end=True, after="fails"),
+        request("has ended", "s", sequence=1, after="through a call"),
+    ]
+    ensembles = {
+        "inner": [{"model": "s", "after": []}, {"model": "a", "after": [0]}],
+        "outer": [{"model": "a", "after": []}, {"model": "inner", "after": [0]}, {"model": "a", "after": [0, 1]}],
+    }
+    models = {"s": SEQUENCES, "a": PLAIN, "caller": PLAIN}
+    file = write(tmp_path, models=models, ensembles=ensembles, calls={"caller": ["inner"]}, requests=requests)
+    status, report = cli_json("replay", file, *ANY_TIME, "--record", tmp_path / "recorded.json")
+    assert (status, list(outcomes(report).values())) == (0, ["ok", "ok", "refused", "failed", "ok", "refused"])
+    first, nested, last = read_scenario(tmp_path / "recorded.json").observed["second slot"].steps
+    # The empty first slot gets a null request, which counts in the batch.
+    assert [step.batch_size for step in (first, *nested.steps, last)] == [1, 2, 1, 1]
+
+
+def test_the_stale_scan_is_shown_or_left_open(tmp_path):
+    model(
+        tmp_path / "models",
+        "m",
+        'max_batch_size: 8 input { name: "X" data_type: TYPE_FP32 dims: -1 } instance_group { count: 2 kind: KIND_CPU }'
+        "dynamic_batching { preferred_batch_size: [2, 8] max_queue_delay_microseconds: 600000 "
+        "default_queue_policy { default_timeout_microseconds: 9000000 } }",
+    )
+    cli("check", tmp_path / "models", "--save", tmp_path)
+    status, report = cli_json("replay", *tmp_path.glob("mixed-shapes*.json"), "--budget", 5)
+    assert (status, "unlike shapes ran in one batch" in report["conclusion"]) in [(0, True), (3, False)]

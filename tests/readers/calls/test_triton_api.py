@@ -148,3 +148,21 @@ def test_what_a_call_says_of_its_sequence(read, arguments, then, lacks_id, may_s
     top = "START, END = pb_utils.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START, 2"
     (call,) = read(f'r = pb_utils.InferenceRequest(model_name="a", {arguments})\n{then}\nr.exec()', top=top).calls
     assert (call.lacks_sequence_id, call.may_start_sequence) == (lacks_id, may_start)
+
+
+@pytest.mark.parametrize(
+    ("execute", "left_open"),
+    [
+        ("send(request.correlation_id(), request.flags())", True),
+        ("send(given, 1 if given else 2)", True),
+        ("if given:\n    send(given, 1)\nelse:\n    send(given, 2)", True),
+        ("send(7, 1)", True),
+        ("send(request.correlation_id(), 3)", False),
+        ("send(request.correlation_id(), 1)\nsend(request.correlation_id(), 2)", False),
+        ("for chunk in given:\n    send(os.getpid(), 2 if chunk.last else 1)", False),
+        ("send(0, 0)", False),
+    ],
+)
+def test_whether_an_execution_can_leave_a_sequence_open(read, execute, left_open):
+    top = 'def send(i, flags):\n    pb_utils.InferenceRequest(model_name="a", correlation_id=i, flags=flags).exec()'
+    assert any(call.leaves_sequence_open for call in read(execute, top=top).calls) is left_open

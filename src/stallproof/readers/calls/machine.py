@@ -31,6 +31,7 @@ from stallproof.readers.calls.values import (
     UNKNOWN,
     Arguments,
     Atom,
+    BuiltRequest,
     Class,
     Const,
     Function,
@@ -143,7 +144,7 @@ class Machine(ABC):
         # These two are on the heap, so they tell what has happened on the path that is being followed.
         self.sent_on_path = self.heap.new(Mutable())
         self.senders_on_path = self.heap.new(Mutable())
-        self.given_start: set[tuple[Path, int]] = set()  # requests, by where they are built, that `set_flags` may start
+        self.flags_set: dict[BuiltRequest, list[frozenset[int] | None]] = {}  # by `set_flags`
         self.built: set[tuple[Path, int]] = set()
         self.followed: set[ast.AST] = set()
         self.exposed: dict[Object, None] = {}  # objects whose methods a library may call

@@ -1,13 +1,14 @@
 """Turns what was seen while following a model into its calls."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from stallproof.readers.calls.lifecycle import Lifecycle
 from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.sources import MAX_FOLDERS, mentions, python_files, request_lines
 from stallproof.readers.calls.tasks import Sending, WaitedTasks, strongest
+from stallproof.readers.calls.triton_api import SEQUENCE_END, SEQUENCE_START, may_have_flag, surely_has_flag
 from stallproof.readers.calls.values import NONE, Const, UnknownValue, join, source_of
 from stallproof.readers.files import shown
 from stallproof.spec.inputs.calls import Call, Phase, ServerFunction, ServerUse
@@ -36,15 +37,10 @@ def _calls_seen(life: Lifecycle) -> Iterator[Call]:
     waiting = WaitedTasks(m.executing, m.tasks)
     left_running = _is_left_running(life)
     callees = {sending: list(_callees(sending)) for sending in m.sendings}
-    # By callee, the sendings that pass what another may lack.
-    streaming: dict[str | None, dict[object, Sending]] = defaultdict(dict)
-    with_id: dict[str | None, dict[object, Sending]] = defaultdict(dict)
+    peers: dict[str | None, dict[object, Sending]] = defaultdict(dict)  # by callee, one sending for each site
     for sending, calls in callees.items():
         for call in calls:
-            if sending.may_stream:
-                streaming[call.callee].setdefault(sending.site, sending)
-            if sending.request.has_id:
-                with_id[call.callee].setdefault(sending.site, sending)
+            peers[call.callee].setdefault((sending.site, sending.request), sending)
     for sending, calls in callees.items():
         holds, why = waiting.waited_for(sending.task), "the source does not show whether execute waits for it"
         if holds is not False and left_running is not False:
@@ -53,20 +49,29 @@ def _calls_seen(life: Lifecycle) -> Iterator[Call]:
             if left_running:
                 why = "it frees the instance, but blocks the event loop on which the instance's other requests run"
         concurrent = sending.request.stacked or waiting.overlaps(sending.task) or left_running is not False
-        request, serves = sending.request, sending.phase is Phase.EXECUTE
         for call in calls:
-            may_stream = sending.may_stream or any(map(sending.may_replace, streaming[call.callee].values()))
-            has_id = request.has_id or any(map(sending.may_replace, with_id[call.callee].values()))
             reason = call.why_unknown or (why if holds is None else "")
-            yield replace(
-                call,
-                holds=holds,
-                concurrent=concurrent,
-                why_unknown=reason,
-                sent_without_stream=sending.place if serves and not may_stream else None,
-                lacks_sequence_id=serves and not has_id,
-                may_start_sequence=request.may_start or (request.file, request.line) in m.given_start,
-            )
+            timed = replace(call, holds=holds, concurrent=concurrent, why_unknown=reason)
+            yield _with_arguments(m, timed, sending, peers[call.callee].values())
+
+
+def _with_arguments(m: Machine, call: Call, sending: Sending, peers: Collection[Sending]) -> Call:
+    """`peers` go to the same callee. One on another branch may be what the code chooses when this one would fail."""
+    request = sending.request
+    call = replace(call, may_start_sequence=may_have_flag(m, request, SEQUENCE_START))
+    if sending.phase is not Phase.EXECUTE:
+        return call
+    choices = [sending, *filter(sending.may_replace, peers)]
+    # A model that makes up its own id also decides when to end. A client's id ends when the client says so.
+    ends = surely_has_flag if request.id_is_clients else may_have_flag
+    closers = [peer for peer in peers if not (request.id_is_clients and sending.may_replace(peer))]
+    return replace(
+        call,
+        sent_without_stream=None if any(each.may_stream for each in choices) else sending.place,
+        lacks_sequence_id=not any(each.request.has_id for each in choices),
+        leaves_sequence_open=request.has_id
+        and not any(ends(m, each.request, SEQUENCE_END) for each in (sending, *closers)),
+    )
 
 
 def _is_left_running(life: Lifecycle) -> bool | None:
@@ -146,6 +151,7 @@ def _merged(calls: list[Call]) -> tuple[Call, ...]:
                 concurrent=any(call.concurrent for call in alike),
                 sent_without_stream=next(filter(None, (call.sent_without_stream for call in group)), None),
                 lacks_sequence_id=any(call.lacks_sequence_id for call in group),
+                leaves_sequence_open=any(call.leaves_sequence_open for call in group),
                 may_start_sequence=any(call.may_start_sequence for call in group),
             )
         )

@@ -38,7 +38,7 @@ class Sending:
 
     @property
     def site(self) -> Hashable:
-        return self.place, self.request.line, self.may_stream, self.request.has_id
+        return self.place, self.request.line, self.may_stream, self.request.has_id, self.request.flags
 
     def may_replace(self, other: "Sending") -> bool:
         """Whether the two may lie on different branches, so that only one of them is ever made."""

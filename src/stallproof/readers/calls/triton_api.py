@@ -13,6 +13,7 @@ from stallproof.readers.calls.containers import any_item, iterate
 from stallproof.readers.calls.machine import Machine, PathEnds, Rehearsal
 from stallproof.readers.calls.tasks import Sending
 from stallproof.readers.calls.values import (
+    ANY_REQUEST,
     NONE,
     UNKNOWN,
     Arguments,
@@ -30,15 +31,16 @@ from stallproof.readers.calls.values import (
     join,
     only,
     present,
+    source_of,
     truth,
 )
 from stallproof.spec.inputs.calls import ServerFunction, ServerUse
 
 UTILS = "triton_python_backend_utils"
-SEQUENCE_START = 1
+SEQUENCE_START, SEQUENCE_END = 1, 2
 CONSTANTS = {
     f"{UTILS}.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START": SEQUENCE_START,
-    f"{UTILS}.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END": 2,
+    f"{UTILS}.TRITONSERVER_REQUEST_FLAG_SEQUENCE_END": SEQUENCE_END,
 }
 FAILED_RESPONSE = UnknownValue("a response that holds an error")
 _AN_ERROR = Const("Server not ready")
@@ -47,6 +49,7 @@ _AN_ERROR = Const("Server not ready")
 def _request(m: Machine, arguments: Arguments) -> Value:
     m.built.add((m.frame.scope.file, m.line))
     inputs = any_item(iterate(m, arguments.get(2, "inputs", UNKNOWN)))
+    sequence_id = arguments.get(1, "correlation_id", const(0))
     return (
         BuiltRequest(
             callee=arguments.get(4, "model_name", UNKNOWN),
@@ -54,19 +57,31 @@ def _request(m: Machine, arguments: Arguments) -> Value:
             file=m.frame.scope.file,
             line=m.line,
             stacked=m.past_requests or any(isinstance(atom, UnknownValue) and atom.stacked for atom in inputs),
-            has_id=truth(arguments.get(1, "correlation_id", const(0))) is not False,
-            may_start=_may_start(arguments.get(6, "flags", const(0))),
+            has_id=truth(sequence_id) is not False,
+            id_is_clients=any(source_of(atom).startswith(ANY_REQUEST.source) for atom in sequence_id),
+            flags=_flags(arguments.get(6, "flags", const(0))),
         ),
     )
 
 
-def _may_start(flags: Value) -> bool:
-    return any(not isinstance(bits := only((atom,)), int) or bits & SEQUENCE_START for atom in flags)
+def _flags(value: Value) -> frozenset[int] | None:
+    known = [bits for atom in value if isinstance(bits := only((atom,)), int)]
+    return frozenset(known) if len(known) == len(value) else None
+
+
+def may_have_flag(m: Machine, request: BuiltRequest, flag: int) -> bool:
+    given = [request.flags, *m.flags_set.get(request, ())]
+    return any(choices is None or any(bits & flag for bits in choices) for choices in given)
+
+
+def surely_has_flag(m: Machine, request: BuiltRequest, flag: int) -> bool:
+    latest = m.flags_set.get(request, [request.flags])
+    return all(choices is not None and all(bits & flag for bits in choices) for choices in latest)
 
 
 def request_method(m: Machine, request: BuiltRequest, name: str, arguments: Arguments) -> Value:
-    if name == "set_flags" and _may_start(arguments.get(0, "flags", UNKNOWN)):
-        m.given_start.add((request.file, request.line))
+    if name == "set_flags":
+        m.flags_set.setdefault(request, []).append(_flags(arguments.get(0, "flags", UNKNOWN)))
     if name not in ("exec", "async_exec"):
         return UNKNOWN
     streams = truth(arguments.get(0, "decoupled", const(False)))

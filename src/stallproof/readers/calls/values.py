@@ -168,7 +168,8 @@ class BuiltRequest(Atom):
     line: int
     stacked: bool = False
     has_id: bool = True  # it may have a correlation id
-    may_start: bool = True  # it may have the flag that starts a sequence
+    id_is_clients: bool = False  # that id comes from the incoming request
+    flags: frozenset[int] | None = None  # all that its flags may be; None if they are not known
 
 
 CONTENT = "<content>"
