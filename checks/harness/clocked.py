@@ -59,8 +59,7 @@ class VirtualTime(Observer):
 
     def settle(self) -> None:
         """Takes every step that needs no time to pass."""
-        while self.woken_instances or self.woken_batchers:
-            woken = self.next_in_line()
+        while (self.woken_instances or self.woken_batchers) and (woken := self.next_in_line()):
             thread = next(iter(woken))
             while (action := thread.offer()) and action not in _WAITS_FOR_TIME:
                 self.step(thread, action)
