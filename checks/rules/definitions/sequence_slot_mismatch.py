@@ -80,7 +80,9 @@ def _trials(name: str, steps: Sequence[FlatStep], first: FlatStep, later: FlatSt
     apart_ms = min(round_ms / 2, MARGIN_MS) / (later.slots + 1)
     turns = ([each + n * apart_ms for each in times_ms] for n in range(later.slots))
     owners = [request for n, times in enumerate(turns) for request in conversation(n + 1, name, times)]
-    trial = StallTrial((*owners, *conversation(later.slots + 1, name, [joins_ms, joins_ms + (round_ms - apart_ms) / 2])))
+    trial = StallTrial(
+        (*owners, *conversation(later.slots + 1, name, [joins_ms, joins_ms + (round_ms - apart_ms) / 2]))
+    )
     if wait_ms < idle_ms(first.config):
         remark = f"The counterexample shortens the idle timeout of {first.model}, to keep it short."
         trial = replace(trial, scaled_down=partial(with_idle, first.model, round(wait_ms * 1000)), remark=remark)

@@ -8,7 +8,7 @@ from stallproof.spec.inputs.calls import ModelCode, Unjudged
 from stallproof.spec.inputs.conduct import Conduct
 
 _UNJUDGED = {
-    Unjudged.ANSWERS: "Taken to answer every request, as their code could not be followed far enough to tell",
+    Unjudged.ANSWERS: "Taken to answer every request, as a placeholder or unfollowed code leaves that open",
     Unjudged.START_UP: "Taken to load, though they may use the server while it still refuses that",
     Unjudged.SEARCH_PATH: "Taken to make no calls from the folders that they add to sys.path and that are not here",
 }
