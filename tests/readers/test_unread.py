@@ -30,6 +30,8 @@ def write(root, name, text):
         ("models/fine/config.gpu.pbtxt", LEAKY, "unread-config:fine"),
         ("models/fine/configs/big.pbtxt", LEAKY, "unread-config:configs"),
         ("models/lost/1/config.pbtxt", LEAKY, "unread-config:1"),
+        ("drafts/config.txt", LEAKY, "unread-config:drafts"),
+        ("drafts/config.json", '{"dynamic_batching": {}}', "unread-config-text:config.json"),
         ("src/router.py", source(), "unread-code:router.py"),
         ("serve.py", BIND, "pytriton-bind:serve.py"),
         ("make.sh", f"cat > config.pbtxt <<END\n{LEAKY}END\n", "unread-config-text:make.sh"),

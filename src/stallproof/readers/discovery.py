@@ -195,7 +195,7 @@ class Layout:
             self.name_repository(self.known_sites[path])
 
     def add_file(self, path: Path) -> None:
-        if ".pbtxt" in path.name:
+        if ".pbtxt" in path.name or kind_of(path.name) is FileKind.CONFIG:
             home = self.model_at(path.parent.parent if path.parent.name == "configs" else path.parent)
             if home and home.config == path:
                 self.one_model(home)

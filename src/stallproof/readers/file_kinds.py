@@ -40,6 +40,7 @@ _BY_SUFFIX = {
     **dict.fromkeys(("makefile", "mk"), FileKind.MAKEFILE),
     "py": FileKind.PYTHON,
 }
+_TEXT_FORMATS = frozenset({"prototxt", "textproto", "txtpb", "txt"})
 _BACKUPS = ("bak", "orig", "old", "rej", "swp", "md", "dockerignore")
 _CONFIG_WORDS = ("_batch", "instance_group", "ensemble_scheduling", "TYPE_")
 _LAUNCH_WORDS = ("riton", "RITON", "--model-", "docker ", "podman ")
@@ -58,7 +59,7 @@ _OVERSIZED = re.compile(rb"""(?:expr|uery)["']?\s*:[^\0]{0,300}$""")
 def kind_of(name: str) -> FileKind | None:
     lower = name.lower()
     suffix = lower.rpartition(".")[2]
-    if ".pbtxt" in lower:
+    if ".pbtxt" in lower or (suffix in _TEXT_FORMATS and "config" in lower):
         return None if suffix in _BACKUPS or lower.endswith("~") else FileKind.CONFIG
     if kind := _BY_SUFFIX.get(suffix):
         return kind

@@ -14,6 +14,7 @@ from stallproof.readers.files import decode, read_bytes
 from stallproof.spec.errors import InputError
 
 _MODEL_CLASS = re.compile(r"(?m)^[ \t]*class TritonPythonModel\b")
+_JSON_CONFIG = re.compile(r'"(dynamic_batching|sequence_batching|ensemble_scheduling|instance_group)"\s*:')
 _BIND = re.compile(r"(?m)^[^#\n]*?\.bind\(")
 _PYTRITON = re.compile(r"(?m)^\s*(?:from|import) pytriton\b")
 
@@ -59,14 +60,17 @@ def _skipped(path: Path, kind: FileKind, config_parts: Mapping[Path, int]) -> It
     text = text_or_nothing(path)
     if kind is FileKind.CONFIG:
         # Other programs, such as TensorFlow and MediaPipe, also name their files .pbtxt.
-        if config_signs(text) or not text:
+        is_broken_link = path.name.endswith(".pbtxt") and not path.is_file()
+        if config_signs(text) > (".pbtxt" not in path.name) or is_broken_link:
             yield Skipped.CONFIG, 1
         return
     if code := _MODEL_CLASS.search(text):
         yield Skipped.CODE, _line(text, code.end())
     if kind is FileKind.PYTHON and _PYTRITON.search(text) and (bind := _BIND.search(text)):
         yield Skipped.BIND, _line(text, bind.end())
-    if path in config_parts:
+    if path.suffix == ".json" and path.name.startswith("config") and _JSON_CONFIG.search(text):
+        yield Skipped.CONFIG_TEXT, 1
+    elif path in config_parts:
         yield Skipped.CONFIG_TEXT, config_parts[path]
     elif kind is not FileKind.DOCUMENT and (line := line_of_config(text)):
         yield Skipped.CONFIG_TEXT, line

@@ -145,6 +145,7 @@ def test_a_chart_is_rendered_with_each_values_file(servers, checkout):
         "triton:\n  image: {repository: nvidia/tritonserver, tag: 25.03-py3}\n  extraArgs: [--a=1]\n  gpus: 2",
         "triton:\n  image: IMAGE:25.03-py3\n  command: [sh, -c]\n  args: [tritonserver --a=1]\n"
         "  resources: {limits: {nvidia.com/gpu: 2}}",
+        "image: {name: tritonserver, tag: 25.03-py3}\nserverArgs: {a: 1}\ngpu: 2",
         "kind: HelmRelease\nspec: {values: {image: 'IMAGE:25.03-py3', args: [--a=1], numGpus: 2}}",
     ],
 )
@@ -153,7 +154,13 @@ def test_values_whose_templates_are_not_here(values, chart, servers):
     assert servers({"values.yaml": values} | chart | ONE) == ["25.03 | --a=1 | 2 | models"]
 
 
+def test_a_key_of_the_limiter_that_only_the_chart_can_read_is_an_unknown_flag(servers):
+    values = {"values.yaml": "image: IMAGE:25.03-py3\nrateLimiter: {enabled: true}\n"}
+    assert servers(values | ONE) == ["25.03 | ${flags} | ? | models"]
+
+
 def test_what_helm_template_prints_is_read_from_standard_input(checkout):
     checkout({"models/m/config.pbtxt": LEAKY} | ONE)
     piped = DEPLOYMENT.replace("IMAGE:24.12", "nvidia/tritonserver:26.08")
     assert (cli("check", "models").exit_code, cli("check", "models", "-", stdin=piped).exit_code) == (1, 0)
+    assert cli("check", "models", "-", stdin="").exit_code == 2

@@ -72,6 +72,11 @@ def test_a_script_that_is_run_by_hand_takes_the_waiting_container(servers):
     assert servers(files) == ["23.12 | --model-repository=/apps/other | 2 | other"]
 
 
+def test_singularity(servers):
+    script = "srun singularity exec --nv docker://IMAGE:24.02-py3 tritonserver --model-store=models"
+    assert servers({"job.sbatch": script}) == ["24.02 | --model-store=models | ? | models"]
+
+
 def test_a_makefile(checkout):
     makefile = "TAG ?= 25.04\nI := IMAGE:$(TAG)-py3 # ours\n\nserve: x\n\t@docker run --gpus 1 \\\n"
     makefile += "\t  -v $(CURDIR)/models:/m $(I) tritonserver --model-repository=/m\n"

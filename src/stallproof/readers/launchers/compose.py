@@ -76,7 +76,8 @@ def _is_partial(service: Service, main: Service) -> bool:
 def _normalised(raw: Mapping[str, Any], host: HostFiles, variables: Mapping[str, str]) -> Service:
     service = {**raw, "volumes": dict(_volumes(raw, host)), "environment": _pairs(raw.get("environment"), variables)}
     files = [word(raw, "env_file")] if word(raw, "env_file") else items(raw, "env_file")
-    paths = [host.find(file if isinstance(file, str) else word(file, "path") or "") for file in files]
+    names = (file if isinstance(file, str) else word(file, "path") for file in files)
+    paths = [host.find(name) for name in names if name]
     for path in reversed(paths):
         service["environment"] = (read_env_file(path) if path else {}) | service["environment"]
     if not all(paths):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stallproof.readers.launchers.filesystems import ContainerFiles, HostFiles, joined
-from stallproof.readers.launchers.shell import SERVER_PROGRAMS, Command, Shell
+from stallproof.readers.launchers.shell import RELEASE_VARIABLE, SERVER_PROGRAMS, Command, Shell
 from stallproof.readers.launchers.words import Word, unknown, unknowns_in
 from stallproof.spec.results.servers import Place
 
@@ -93,7 +93,10 @@ def launch_of(command: Command, files: HostFiles | ContainerFiles, gpus: Word | 
     paths = _values(flags, re.compile(r"--model-(?:rep[a-z]*|store)(?:=(.*))?", re.DOTALL))
     repositories = tuple((path, tuple(files.sources(joined(command.folder, path)))) for path in paths)
     gpus = _visible_gpus(command.environment, gpus, command.place)
-    return Launch(command.place, None, tuple(flags), command.place, gpus, repositories)
+    release = command.environment.get(RELEASE_VARIABLE)
+    return Launch(
+        command.place, release if isinstance(release, Word) else None, tuple(flags), command.place, gpus, repositories
+    )
 
 
 def _values(words: list[str], flag: re.Pattern[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Leads from a path that a launcher names, on its host or in its container, to the files of the checkout."""
 
+import io
 import os
 import posixpath
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from stallproof.readers.launchers.words import Word, starts_unknown, unknowns_in
 
 
 def text_of(path: Path) -> str:
-    return decode(read_bytes(path), "replace").replace("\r\n", "\n")
+    return io.StringIO(decode(read_bytes(path), "replace"), newline=None).read()
 
 
 def joined(folder: str, path: str) -> str:

@@ -20,6 +20,7 @@ from stallproof.readers.launchers.kubernetes import Cluster, Manifest
 from stallproof.readers.launchers.makefile import as_script
 from stallproof.readers.launchers.shell import Command, Shell
 from stallproof.readers.launchers.words import unknown
+from stallproof.readers.unread import text_or_nothing
 from stallproof.spec.errors import InputError
 from stallproof.spec.results.servers import Place
 
@@ -58,7 +59,7 @@ class _LauncherReader:
             yield
         except (InputError, RecursionError) as error:
             cause = str(error) if isinstance(error, InputError) else "it is nested too deeply"
-            if _STARTS_TRITON.search(_text_or_nothing(path)) or path.name == CHART_FILE:
+            if _STARTS_TRITON.search(text_or_nothing(path)) or path.name == CHART_FILE:
                 note = f"it cannot be read ({cause})"
                 self.unreadable.append(Launch(Place(shown(path), 1), flags=(unknown("flags"),), notes=(note,)))
 
@@ -168,7 +169,7 @@ class _LauncherReader:
         for path, text in loose.items():
             is_values = "values" in path.relative_to(self.checkouts[path]).as_posix().lower()
             below = path.parent / "values.yaml" if is_values else path
-            if "tritonserver" not in text + _text_or_nothing(below) and not (is_values and charts):
+            if "tritonserver" not in text + text_or_nothing(below) and not (is_values and charts):
                 continue
             with self.reading(path):
                 values = values_in(path)
@@ -183,7 +184,7 @@ class _LauncherReader:
 
     def is_of_triton(self, chart: Chart) -> bool:
         with self.reading(chart.folder / "values.yaml"):
-            own = (_text_or_nothing(chart.folder / name) for name in (CHART_FILE, "values.yaml"))
+            own = (text_or_nothing(chart.folder / name) for name in (CHART_FILE, "values.yaml"))
             return any(map(_TRITON.search, own)) or any(map(_TRITON.search, chart.sources.values()))
         return False
 
@@ -223,7 +224,7 @@ class _LauncherReader:
         """A script that starts the server itself is taken to run in the nearest container that starts none."""
         launch = launch_of(command, self.host(script))
         around = nearest(((absolute(Path(each.place.file)), each) for each in waiting), script)
-        if len({container.release for container in around}) != 1:
+        if launch.release or len({container.release for container in around}) != 1:
             return launch
         container = around[0]
         inside = launch_of(command, container.files, container.gpus)
@@ -253,10 +254,3 @@ def _without_actions(text: str) -> str:
     return re.sub(
         r"(?m)^(.*\bimage:.*)$", lambda line: re.sub(r"\$\{?(\w+)\}?", lambda name: unknown(name[1]), line[0]), text
     )
-
-
-def _text_or_nothing(path: Path) -> str:
-    try:
-        return text_of(path)
-    except InputError:
-        return ""

@@ -22,6 +22,7 @@ from stallproof.readers.files import shown
 from stallproof.readers.launchers.filesystems import ContainerFiles, HostFiles, joined, text_of
 from stallproof.readers.launchers.words import (
     LONGEST_VALUE,
+    RELEASE_NUMBER,
     Expander,
     Word,
     place_of,
@@ -37,6 +38,7 @@ MOST_STEPS = 50_000
 DEEPEST_CALL = 12
 SERVER_PROGRAMS = ("tritonserver", "tritonserver.exe", "launch_triton_server.py")
 CONTAINER_PROGRAMS = ("docker", "podman", "nerdctl", "nvidia-docker")
+RELEASE_VARIABLE = "NVIDIA_TRITON_SERVER_VERSION"
 _SHELLS = ("sh", "bash", "dash", "ash", "zsh")
 # These run the command that follows their own options.
 _WRAPPERS = re.compile(
@@ -389,6 +391,9 @@ class _Pass:
             start = next((index for index, word in enumerate(words) if index and _is_followed(word)), 1)
             pairs = filter(None, map(_ASSIGNMENT.fullmatch, words[1:start]))
             state = replace(state, variables=state.variables | {pair[1]: (pair[3],) for pair in pairs})
+            # Singularity names its image here. In the image, this variable holds the release.
+            if tag := re.search(rf"tritonserver[:_-]({RELEASE_NUMBER.pattern})", " ".join(words[1:start])):
+                state.variables[RELEASE_VARIABLE] = (Word(tag[1], place),)
             self.nested(lambda: self.program(words[start:], state, place))
         elif name in _SHELLS:
             self.new_shell(words[1:], state.copy(), place)
