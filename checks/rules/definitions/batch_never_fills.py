@@ -148,10 +148,8 @@ def _too_few_sequences(model: Model, variant: Variant, known: Sequence[Model], d
                 (Fix(more, (model.set_field(CANDIDATES, target),)), Fix(no_delay)),
             )
         return
-    bounds = [_sequences_from(each, name, variant.gpus, deployment) for each in known]
-    fewest, most = sum(each.fewest for each in bounds), sum(each.most for each in bounds)
+    fewest, most, limits = _admitted_to(name, variant.gpus, deployment)
     if 0 < fewest < (target := config.ready_slots_wanted):
-        limits = [limit for each in bounds for limit in each.set_by]
         reachable = floor(100 * fewest / len(config.instances) / config.slots_per_instance) / 100
         edits = (
             model.set_field(UTILIZATION, reachable or None),
@@ -181,17 +179,26 @@ class _Admitted(NamedTuple):
     set_by: tuple[Model, ...] = ()
 
 
+def _admitted_to(name: str, gpus: int, deployment: Deployment) -> _Admitted:
+    """From all the callers and ensembles that use the model. With none, clients can bring any number."""
+    users = deployment.derived(_callers_by_callee).get(name, ())
+    bounds = [_sequences_from(user, name, gpus, deployment) for user in users] or [_Admitted()]
+    limits = tuple(model for each in bounds for model in each.set_by)
+    return _Admitted(sum(each.fewest for each in bounds), sum(each.most for each in bounds), limits)
+
+
 def _sequences_from(user: Model, name: str, gpus: int, deployment: Deployment) -> _Admitted:
-    """An ensemble brings as many as the narrowest sequence step before this one admits."""
+    """An ensemble brings no more than its own users do, nor than its narrowest sequence step before this one."""
     if user.steps is None:
         bounds = _in_flight(user, name, gpus, _calls)
-        return _Admitted(min(bounds), max(bounds), (user,))
+        slots = [_slots(each) or inf for each in user.loadable(gpus)] or [inf]
+        return _Admitted(min(*bounds, *slots), min(max(bounds), max(slots)), (user,))
     wiring = deployment.derived(Wiring)
     ensemble = wiring.ensembles.get(user.name)
     numbers = [n for n, step in enumerate(ensemble.steps) if step.model == name] if ensemble else []
     if not ensemble or len(numbers) != 1:
         return _Admitted()
-    limits = [_Admitted()]
+    limits = [_admitted_to(user.name, gpus, deployment)]
     for node in wiring.reached_by_steps(ensemble.steps[n].model for n in steps_before(ensemble)[numbers[0]]):
         if slots := [_slots(each) for each in wiring.variants(node, gpus) if each.config.sequences]:
             limits.append(_Admitted(min(slots), max(slots), (wiring.owners[node],)))

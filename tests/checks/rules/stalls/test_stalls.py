@@ -277,6 +277,21 @@ def test_a_direct_batch_fills_only_if_earlier_steps_admit_enough(tmp_path, admit
     assert len(found(check(repository(tmp_path, e=ROW, a=sequence(admitted), b=later)), "batch-never-fills")) == waits
 
 
+def test_an_outer_ensemble_limits_what_a_nested_one_brings(tmp_path):
+    later = sequence(8, strategy=f"direct {{ minimum_slot_utilization: 0.75 {DELAY} }}")
+    repository(tmp_path, e=ensemble("a", ("n", 0)), n=ensemble("b"), a=sequence(2), b=later)
+    assert "a can bring only 2 sequences" in found(check(tmp_path), "batch-never-fills")[0]["message"]
+
+
+def test_a_sequence_that_calls_its_own_model_hangs_at_once(tmp_path):
+    ids = "correlation_id=requests[0].correlation_id()"
+    call = f"pb_utils.InferenceRequest(model_name='a', inputs=[], requested_output_names=[], {ids}).exec()"
+    model(tmp_path, "a", sequence(instances=4), code=source(call))
+    (finding,) = found(check(tmp_path), "call-cycle")
+    assert len(finding["counterexample"]["requests"]) == 1
+    assert outcomes(finding, tmp_path) == {"pending"}
+
+
 def test_a_deadlock_runs_on_the_real_schedulers(tmp_path):
     repository(tmp_path, e=ensemble("x", ("a", 0)), x=PLAIN, a=f"max_batch_size: 2 {needing()} sequence_batching {{}}")
     ids = "correlation_id=1, flags=3"
@@ -286,3 +301,11 @@ def test_a_deadlock_runs_on_the_real_schedulers(tmp_path):
     assert "e" in finding["counterexample"]["ensembles"]
     assert "sequence_batching" in finding["counterexample"]["models"]["a"]
     assert outcomes(finding, tmp_path) == {"pending"}
+
+
+def test_what_is_not_modelled_is_listed_for_the_ensembles_that_use_it(tmp_path):
+    streaming = f"{PLAIN} model_transaction_policy {{ decoupled: true }}"
+    limited = ensemble("x").replace("ensemble_scheduling {", "ensemble_scheduling { max_inflight_requests: 2")
+    repository(tmp_path, e=ensemble("d"), f=limited, g=ensemble("x", ("a", 0)), d=streaming, x=PLAIN, a=sequence())
+    assert [each["models"] for each in check(tmp_path)["not_modelled"]] == [["e"], ["f"]]
+    assert [each["models"] for each in check(tmp_path, "--triton-version=26.03")["not_modelled"]] == [["e"]]
