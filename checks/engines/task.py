@@ -11,7 +11,7 @@ from stallproof.spec.inputs.scenario import Scenario
 from stallproof.spec.properties import LOCK_ORDER, PROPERTIES, Situation
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 from stallproof.spec.triton.allocator import Allocator, traits_of
-from stallproof.spec.triton.behaviour import Behaviour
+from stallproof.spec.triton.behaviour import Behaviour, Patch
 from stallproof.spec.triton.config import System
 
 OUT_OF_TIME = "the budget ran out"
@@ -36,6 +36,11 @@ class VerifyOptions:
     @property
     def allocator_in_force(self) -> Allocator:
         return self.allocator or allocator_for(self.behaviour)
+
+    @property
+    def has_upstream_allocator(self) -> bool:
+        """Triton's own, or the greedy one. The grant protocol describes just those two."""
+        return self.allocator is None and Patch.FAIR_ALLOCATION not in self.behaviour.patches
 
     def among(self, properties: Iterable[str]) -> tuple[str, ...]:
         return tuple(each for each in properties if each in self.properties)

@@ -21,26 +21,21 @@ from stallproof.spec.protocols.allocation import AllocationProtocol
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 from stallproof.spec.situations import Situation
 from stallproof.spec.triton.allocator import traits_of
-from stallproof.spec.triton.behaviour import Patch
 
 RANKS = "In the families of systems, any two ranks are equal, 1 apart or far apart, in any order."
 ONLY_WITHOUT_HANGS = "For no-starvation, a system in which the allocator can hang is left to deadlock-freedom."
 
 
 def allocator_tasks(options: VerifyOptions) -> Iterator[Task]:
+    """For the upstream allocators, one family shows the known faults."""
     properties = options.among((DEADLOCK_FREEDOM.id, NO_STARVATION.id))
-    for family in (ONE_POOL, TWO_POOLS, TWO_INSTANCES, FOUR_MODELS) if _is_unusual(options) else (ONE_POOL,):
+    for family in (ONE_POOL,) if options.has_upstream_allocator else (ONE_POOL, TWO_POOLS, TWO_INSTANCES, FOUR_MODELS):
         holding = traits_of(options.allocator_in_force).cures_hold_and_wait
         which = "need plus headroom is within the totals" if holding else "no caller can hold what a callee needs"
         bound = f"the allocator, with unlimited traffic, on every system of {family.about} in which {which}"
         yield Task(
             Engine.EXPLORER, Subject.IMPLEMENTATION, bound, properties, options, partial(_judge, family, holding)
         )
-
-
-def _is_unusual(options: VerifyOptions) -> bool:
-    """Triton's own allocator and the greedy one use little of the API, and one family shows their known faults."""
-    return options.allocator is not None or Patch.FAIR_ALLOCATION in options.behaviour.patches
 
 
 def _judge(family: Family, with_hold_and_wait: bool, task: Task) -> list[Result]:
@@ -69,7 +64,7 @@ def _judge(family: Family, with_hold_and_wait: bool, task: Task) -> list[Result]
                 decided[name] = replace(task.result(name, Verdict.VIOLATED, violation.message), counterexample=run)
             else:
                 doubts[name] = "It is violated if ranks can take any order, and no run with real ranks confirmed that."
-    if family == ONE_POOL and (step := refinement_gap(options, whole_api=_is_unusual(options))):
+    if family == ONE_POOL and (step := refinement_gap(options, whole_api=not options.has_upstream_allocator)):
         doubts = dict.fromkeys(task.properties, f"The scheduler may not refine the allocation protocol: {step}.")
 
     def result(name: str) -> Result:

@@ -21,10 +21,11 @@ MOST_STATES = 2_000_000
 
 
 def tasks(options: VerifyOptions) -> Iterator[Task]:
+    size = options.instances or DEFAULT_INSTANCES
     if options.allocator is None:
-        size = options.instances or DEFAULT_INSTANCES
         yield task_for(Consumers(size, options.behaviour), options)
         yield task_for(Wakeups(size, options.behaviour), options)
+    if options.has_upstream_allocator:
         needs = tuple((2, 1, 1, 0)[index % 4] for index in range(size))
         yield task_for(Grants(needs, 2, options.behaviour), options)
 

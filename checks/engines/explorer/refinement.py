@@ -37,7 +37,7 @@ def refinement_of(bench: Bench, options: VerifyOptions) -> Refinement | None:
         return Refinement(Consumers(len(instances), options.behaviour), _consumers)
     if bench.refines is Wakeups:
         return Refinement(Wakeups(len(instances), options.behaviour), _wakeups)
-    if bench.refines is Grants and options.allocator is None:
+    if bench.refines is Grants and options.has_upstream_allocator:
         (total,) = bench.system.totals().values()
         grants = Grants(tuple(sum(each.needs.values()) for each in instances), total, options.behaviour)
         # One step can release an instance and stage it again.

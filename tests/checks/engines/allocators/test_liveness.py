@@ -11,6 +11,8 @@ from stallproof.checks.engines.allocators.playback import played
 from stallproof.checks.engines.allocators.refinement import refinement_gap, unrefined_step
 from stallproof.checks.engines.allocators.search import AllocationGraph
 from stallproof.checks.engines.allocators.user import UserAllocator
+from stallproof.checks.engines.explorer import implementation, protocols
+from stallproof.checks.engines.explorer.benches.limiters import contended, unequal_needs
 from stallproof.checks.engines.task import VerifyOptions
 from stallproof.impl import fair_allocator
 from stallproof.impl.model import LoadedModel
@@ -136,3 +138,10 @@ def test_a_scheduler_that_tells_the_allocator_less_does_not_refine_it(edit):
 
 def test_the_scheduler_and_the_protocol_tell_an_allocator_the_same():
     assert refinement_gap(VerifyOptions(FAIR), whole_api=True) is None
+
+
+def test_the_fair_allocator_is_not_held_to_the_protocol_of_the_upstream_ones():
+    options = VerifyOptions(FAIR, ("resource-safety",))
+    task = implementation.task_for(contended("unequal needs", unequal_needs(), 3), options)
+    assert [result.verdict for result in task.work(task)] == ["exhausted"]
+    assert not any(each.properties for each in protocols.tasks(options))
