@@ -31,7 +31,7 @@ from stallproof.checks.harness.counterexample import counterexample
 from stallproof.checks.harness.crashes import crash_of
 from stallproof.checks.harness.shrink import prune
 from stallproof.checks.harness.simulator import simulate
-from stallproof.checks.harness.stepped import Driver, Move, Send
+from stallproof.checks.harness.stepped import Driver, Move, Resize, Send
 from stallproof.spec.properties import NO_CRASH, NO_LOST_WAKEUP, PROPERTIES, Property, Trait, judged_with
 from stallproof.spec.results.verdicts import Engine, Result, Subject, Verdict
 
@@ -144,18 +144,31 @@ def _run(machine: type[SchedulerMachine], campaign: Campaign) -> bool:
 
 def _violated(task: Task, failure: PropertyBroken) -> Result:
     """Hypothesis has shrunk the system and the rules. A rule is many steps, so the steps are shrunk here."""
+    simpler = _without_reload(failure)
+    chosen = simpler if _until_broken(simpler, simpler.moves) else failure
+    pruned = prune(chosen.moves, lambda moves: bool(_until_broken(chosen, moves)))
+    return _result_of(task, chosen, _until_broken(chosen, pruned))
 
-    def until_broken(moves: Sequence[Move]) -> list[Move]:
-        driver, made = Driver(failure.setup, judged=[failure.broken]), []
-        for move in moves:
-            if driver.can(move):
-                driver.apply(move)
-                made.append(move)
-                if broken_now(driver, [failure.broken]):
-                    return made
-        return []
 
-    return _result_of(task, failure, until_broken(prune(failure.moves, lambda moves: bool(until_broken(moves)))))
+def _without_reload(failure: PropertyBroken) -> PropertyBroken:
+    """The same moves on the system as it was reloaded. A reload is often only a long way to one more instance."""
+    models = dict(failure.setup.system.models)
+    for move in failure.moves:
+        if isinstance(move, Resize):
+            models[move.model] = replace(models[move.model], instances=move.instances)
+    setup = replace(failure.setup, system=replace(failure.setup.system, models=models))
+    return PropertyBroken(failure.broken, setup, [move for move in failure.moves if not isinstance(move, Resize)])
+
+
+def _until_broken(failure: PropertyBroken, moves: Sequence[Move]) -> list[Move]:
+    driver, made = Driver(failure.setup, judged=[failure.broken]), []
+    for move in moves:
+        if driver.can(move):
+            driver.apply(move)
+            made.append(move)
+            if broken_now(driver, [failure.broken]):
+                return made
+    return []
 
 
 def _result_of(task: Task, failure: PropertyBroken, moves: Sequence[Move]) -> Result:

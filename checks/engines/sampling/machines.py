@@ -24,7 +24,7 @@ from stallproof.spec.inputs.scenario import Action
 from stallproof.spec.properties import NO_CRASH, Property, Situation, Trait, broken_at_rest, broken_invariants
 from stallproof.spec.triton.config import System
 
-SHRINKING_RUNS = 60  # bounded by work, not time, so that a seed repeats exactly
+SHRINKING_RUNS = 150  # bounded by work, not time, so that a seed repeats exactly
 LONGEST_STRETCH = 300  # steps; a sound scheduler comes to rest long before
 
 # An index into a list whose length is known only when the rule runs.

@@ -18,7 +18,8 @@ def _named_values() -> Iterator[tuple[str, Any]]:
     for module_name, module in list(sys.modules.items()):
         if module_name.startswith("stallproof.impl."):
             classes = (each for each in vars(module).values() if isinstance(each, type))
-            for owner in (module, *(each for each in classes if each.__module__ == module_name)):
+            owners: list[Any] = [module, *(each for each in classes if each.__module__ == module_name)]
+            for owner in owners:
                 for name, value in vars(owner).items():
                     if isinstance(value, FunctionType):
                         yield f"a default argument of {owner.__name__}.{name}", [*(value.__defaults__ or ())]
