@@ -175,7 +175,11 @@ def _run_ms_json(request: Request, system: System) -> float | dict[str, float]:
 
 
 def _request_json(request: Request, system: System) -> dict[str, Any]:
-    optional = {"priority": request.priority, "timeout_us": request.timeout_us, "shape": request.shape}
+    optional: dict[str, object] = {
+        "priority": request.priority,
+        "timeout_us": request.timeout_us,
+        "shape": request.shape,
+    }
     optional |= {"sequence": request.sequence, "start": request.start, "end": request.end, "after": request.after}
     return {
         "id": request.id,

@@ -27,10 +27,11 @@ PROPERTY = Property(
         None,
         "Every request ends.",
         cause="A caller keeps its instance and resources while it waits. If its callee stays staged, nothing is "
-        "released, and so no further attempt is made.",
+        "released, and so no further attempt is made. Before 26.02, an ensemble also never answers if one step is "
+        "refused while another is under way.",
         symptom="Requests never get an answer, while readiness answers 200.",
         cure="`greedy-allocation`, where the graph of calls and resources has no cycle. No allocator cures a cycle, "
-        "so `verify` checks only systems that have none.",
+        "so `verify` checks only systems that have none. For an ensemble, upgrade to 26.02.",
     ),
     speaks_of=(Situation.CALL, Situation.CONTENTION, Situation.CLOSED_GATE),
     needs=Trait.TRUE_WAKE_UPS,
