@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 
 from tests.reports.showing import emit
@@ -30,7 +32,7 @@ def page(browser, tmp_path):
     def load(report, **look):
         """`report` is a record, a view, or a command line."""
         if isinstance(report, list):
-            assert cli(*report, "--format", "html", "--output", tmp_path / "page.html").exit_code != 2
+            (tmp_path / "page.html").write_bytes(page_of(*report))
         else:
             emit(report, "html", tmp_path / "page.html")
         browser.complaints()
@@ -38,3 +40,10 @@ def page(browser, tmp_path):
         return browser
 
     return load
+
+
+@cache
+def page_of(*command_line):
+    result = cli(*command_line, "--format", "html")
+    assert result.exit_code != 2, result.stderr
+    return result.stdout_bytes

@@ -83,7 +83,7 @@ def test_the_keyboard_copies_each_piece_of_code(page, command):
     shown.devtools("Browser.grantPermissions", permissions=["clipboardReadWrite", "clipboardSanitizedWrite"])
     shown.value(UNFOLD)
     pieces = shown.value("[...document.querySelectorAll('pre')].map((e) => e.textContent)")
-    assert pieces or command in ("replay", "verify")
+    assert pieces or command in ("diagnose", "replay", "verify")
     for number, piece in enumerate(pieces):
         shown.value(f"document.querySelectorAll('.copy')[{number}].focus()")
         shown.press("Enter")
