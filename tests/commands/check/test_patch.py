@@ -27,6 +27,7 @@ def apply(*args):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", [case for case in CASES if case.suffix != ".fixed"], ids=lambda case: case.name)
 def test_each_finding_with_an_edit_is_cured_and_no_error_is_new(case, root):
     shutil.copytree(case, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("case.json"))

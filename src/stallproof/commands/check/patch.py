@@ -106,8 +106,8 @@ def patch_of(texts: Texts) -> bytes:
     lines = []
     for file, text in sorted(texts.items()):
         name = Path(os.path.relpath(os.path.realpath(file))).as_posix()
-        headers = (_quoted(f"{side}/{name}") for side in "ab")
-        for line in difflib.unified_diff(lines_of(exact_text(file)), lines_of(text), *headers):
+        old, new = _quoted(f"a/{name}"), _quoted(f"b/{name}")
+        for line in difflib.unified_diff(lines_of(exact_text(file)), lines_of(text), old, new):
             lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return exact_bytes("".join(lines))
 

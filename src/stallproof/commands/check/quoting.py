@@ -38,7 +38,8 @@ def _patch(edits: Sequence[TextEdit]) -> str:
     if not edits:
         return ""
     from stallproof.commands.check.patch import patch_of
-    from stallproof.readers.editing.files import CannotEdit, exact_text, lines_of
+    from stallproof.readers.editing.config import CannotEdit
+    from stallproof.readers.editing.files import exact_text, lines_of
 
     try:
         files = {edit.file: lines_of(exact_text(edit.file)) for edit in edits}

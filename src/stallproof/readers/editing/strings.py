@@ -28,7 +28,8 @@ def with_string(text: str, line: int, old: str, new: str) -> str:
     escaped = _escaping(text[max(0, start - 2_000) : start], new)
     if not escaped:
         return text[:start] + json.dumps(" ".join(new.split()), ensure_ascii=False) + text[end:]
-    matcher = SequenceMatcher(None, *([word[0] for word in words] for words in (old_words, new_words)), autojunk=False)
+    before, after = ([word[0] for word in words] for words in (old_words, new_words))
+    matcher = SequenceMatcher(None, before, after, autojunk=False)
     for kind, old_from, old_to, new_from, new_to in reversed(matcher.get_opcodes()):
         if kind == "equal":
             continue

@@ -15,11 +15,11 @@ from fnmatch import fnmatchcase
 from itertools import combinations, islice
 from pathlib import Path
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+from tree_sitter import Node
 
 from stallproof.readers.files import shown
 from stallproof.readers.launchers.filesystems import ContainerFiles, HostFiles, joined, text_of
+from stallproof.readers.launchers.shell_syntax import Status, negated, outcome_of, raw_words, source_of, tree_of
 from stallproof.readers.launchers.words import (
     LONGEST_VALUE,
     RELEASE_NUMBER,
@@ -48,9 +48,8 @@ _WRAPPERS = re.compile(
 _FAILS_TO_START = re.compile(r"--(help|version)")
 _SEARCH_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/opt/tritonserver/bin")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL | re.ASCII)
-_PARSER = Parser(Language(tree_sitter_bash.language()))
 
-Status = bool | None  # whether a command succeeds; None where only running it would tell
+
 Picks = Mapping[tuple[Place, int], int]  # each choice, by its place and offset, to the arm that is picked
 
 
@@ -91,7 +90,7 @@ class Shell:
 
     def commands_of_script(self, path: Path, text: str) -> list[Command]:
         """What a script can run on the host, from its own folder, with whatever arguments its user gives."""
-        self.scripts[path] = _PARSER.parse(text.encode(errors="replace")).root_node
+        self.scripts[path] = tree_of(text)
         return self.commands([str(path), unknown("@")], {}, str(path.parent), Place(shown(path), 1))
 
     def commands(self, words: Sequence[str], environment: Mapping[str, str], folder: str, at: Place) -> list[Command]:
@@ -131,21 +130,6 @@ def _best_known(commands: list[Command]) -> list[Command]:
     return list({(each.place, each.folder, *map(without_unknowns, each.words)): each for each in best}.values())
 
 
-def _text(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""
-
-
-def _raw_words(nodes: Sequence[Node]) -> list[str]:
-    """Nodes that touch are one word. The grammar parts some, as in `$A/x:$B/y`."""
-    words: list[str] = []
-    for before, node in zip([None, *nodes], nodes, strict=False):
-        if before and before.end_byte == node.start_byte:
-            words[-1] += _text(node)
-        else:
-            words.append(_text(node))
-    return words
-
-
 def _program_name(word: str) -> str:
     return posixpath.basename(word)
 
@@ -178,7 +162,7 @@ class _Pass:
 
     def output_of(self, text: str, state: ShellState) -> str:
         self.output = ""
-        self.subshell(_PARSER.parse(text.encode(errors="replace")).root_node, replace(state, counts_lines=False))
+        self.subshell(tree_of(text), replace(state, counts_lines=False))
         return self.output or unknown(text.strip().partition(" ")[0])
 
     def subshell(self, node: Node, state: ShellState) -> Status:
@@ -210,17 +194,17 @@ class _Pass:
             case "command":
                 return self.command(node, state)
             case "variable_assignment" | "variable_assignments" | "declaration_command":
-                for raw in [_text(node)] if node.type == "variable_assignment" else _raw_words(children):
+                for raw in [source_of(node)] if node.type == "variable_assignment" else raw_words(children):
                     self.assign(raw, node, state)
                 return True
             case "unset_command":
-                state.variables |= {_text(child): () for child in children}
+                state.variables |= {source_of(child): () for child in children}
             case "function_definition":
-                state.functions[_text(children[0])] = (children[-1], state.place, state.counts_lines)
+                state.functions[source_of(children[0])] = (children[-1], state.place, state.counts_lines)
             case "test_command":
-                return self.test(children[0], state) if children else None
+                return outcome_of(children[0], self.expander(node, state).word) if children else None
             case "negated_command":
-                return _negated(self.sequence(children, state))
+                return negated(self.sequence(children, state))
             case "list" if len(node.children) >= 3:
                 return self.either(node, state)
             case "if_statement":
@@ -249,7 +233,7 @@ class _Pass:
         left, operator, right = node.children[0], node.children[1], node.children[-1]
         status = outcome = self.statement(left, state)
         if status is None:
-            outcome = bool(self.pick(operator, state)) if re.match(r"(! )?(\[|test )", _text(left)) else True
+            outcome = bool(self.pick(operator, state)) if re.match(r"(! )?(\[|test )", source_of(left)) else True
         if outcome != (operator.type == "&&"):
             return status
         last = self.statement(right, state)
@@ -266,39 +250,23 @@ class _Pass:
 
     def case(self, node: Node, state: ShellState) -> None:
         expander = self.expander(node, state)
-        value = expander.word(_text(node.child_by_field_name("value")))
+        value = expander.word(source_of(node.child_by_field_name("value")))
         arms = [child for child in node.named_children if child.type == "case_item"]
         patterns = [arm.children_by_field_name("value") for arm in arms]
         if unknowns_in(value):
             taken = arms[self.pick(node, state, len(arms)) :][:1] if arms else []
         else:
-            fits = (any(fnmatchcase(value, expander.word(_text(each))) for each in own) for own in patterns)
+            fits = (any(fnmatchcase(value, expander.word(source_of(each))) for each in own) for own in patterns)
             taken = [arm for arm, fit in zip(arms, fits, strict=True) if fit][:1]
         for arm in taken:
             self.sequence(arm.named_children, state)
 
     def loop(self, node: Node, state: ShellState) -> None:
-        expander, name = self.expander(node, state), _text(node.child_by_field_name("variable"))
-        raws = _raw_words(node.children_by_field_name("value")) or ['"$@"']
+        expander, name = self.expander(node, state), source_of(node.child_by_field_name("variable"))
+        raws = raw_words(node.children_by_field_name("value")) or ['"$@"']
         for value in [word for raw in raws for word in expander.words(raw)][:100]:
             state.variables[name] = (unknown(name) if re.search(r"[*?{]", value) else value,)
             self.sequence(node.named_children[-1:], state)
-
-    def test(self, node: Node, state: ShellState) -> Status:
-        """What `[ ... ]` gives. A test of a file is left open: the server's files are not the checkout's."""
-        parts, word = node.children, self.expander(node, state).word
-        if node.type not in ("unary_expression", "binary_expression"):
-            return None if unknowns_in(value := word(_text(node))) else bool(value)
-        operator = _text(parts[-2]) if len(parts) > 1 else ""
-        if operator in ("!", "-z", "-n"):
-            return self.test(parts[-1], state) if operator == "-n" else _negated(self.test(parts[-1], state))
-        if operator in ("&&", "-a", "||", "-o") and len(parts) == 3:
-            sides, decisive = {self.test(parts[0], state), self.test(parts[2], state)}, operator in ("||", "-o")
-            return decisive if decisive in sides else None if None in sides else not decisive
-        if operator in ("=", "==", "-eq", "!=", "-ne") and len(parts) == 3:
-            left, right = word(_text(parts[0])), word(_text(parts[2]))
-            return None if unknowns_in(left, right) else fnmatchcase(left, right) == (operator in ("=", "==", "-eq"))
-        return None
 
     def assign(self, raw: str, node: Node, state: ShellState) -> None:
         if not (assignment := _ASSIGNMENT.fullmatch(raw)):
@@ -314,10 +282,10 @@ class _Pass:
 
     def command(self, node: Node, state: ShellState) -> Status:
         parts = [child for child in node.named_children if not child.type.endswith(("_redirect", "comment"))]
-        raws = _raw_words(parts)
+        raws = raw_words(parts)
         prefix = next((index for index, raw in enumerate(raws) if not _ASSIGNMENT.match(raw)), len(raws))
         # The grammar takes a line of several assignments for the prefix of the next line's command.
-        if prefix < len(parts) and re.search(r"[^\\]\n", _text(node)[: parts[prefix].start_byte - node.start_byte]):
+        if prefix < len(parts) and re.search(r"[^\\]\n", source_of(node)[: parts[prefix].start_byte - node.start_byte]):
             for raw in raws[:prefix]:
                 self.assign(raw, node, state)
             raws, prefix = raws[prefix:], 0
@@ -416,7 +384,7 @@ class _Pass:
                 self.script(words[start], state, is_program)
 
     def text(self, text: str, state: ShellState) -> Status:
-        root = _PARSER.parse(text.encode(errors="replace")).root_node
+        root = tree_of(text)
         return self.nested(lambda: self.sequence(root.named_children, state))
 
     def script(self, path: str, state: ShellState, is_program: bool = False) -> None:
@@ -449,12 +417,8 @@ class _Pass:
                 return None
             if path.suffix == ".py" or "\0" in text or re.match(r"#!(?!.*sh\b)", text):
                 return None
-            self.shell.scripts[path] = _PARSER.parse(text.encode(errors="replace")).root_node
+            self.shell.scripts[path] = tree_of(text)
         return self.shell.scripts[path]
-
-
-def _negated(status: Status) -> Status:
-    return None if status is None else not status
 
 
 def _set_arguments(state: ShellState, arguments: Sequence[str] | None) -> None:
