@@ -8,17 +8,23 @@ from functools import partial
 
 import z3
 
-from stallproof.checks.engines.proofs.objects import as_number, context_fields, fixed, number_field
-from stallproof.checks.engines.proofs.symbolic.execution import Execution, Explanation, Lookup, StateTable
-from stallproof.checks.engines.proofs.symbolic.logic import Term, Unsupported, all_of, choose, implies
+from stallproof.checks.engines.proofs.limiter_collections import (
+    AmountsByInstance,
+    GrantedPayloads,
+    ModelsByName,
+    PoolAmounts,
+    PoolDict,
+    StagedHeap,
+)
+from stallproof.checks.engines.proofs.objects import context_fields, fixed, number_field
+from stallproof.checks.engines.proofs.symbolic.execution import Explanation, Lookup, StateTable
+from stallproof.checks.engines.proofs.symbolic.logic import Term, Unsupported, all_of, implies
 from stallproof.checks.engines.proofs.symbolic.values import (
     ANYTHING,
-    Members,
     Ref,
     SymbolicCollection,
     Value,
     identity_of,
-    is_number,
     optional,
 )
 from stallproof.checks.engines.proofs.symbolic.world import ModelledField, World
@@ -31,7 +37,6 @@ from stallproof.impl.rate_limiter import LimitedModel, RateLimiter
 from stallproof.impl.resources import ResourcePools
 from stallproof.impl.scheduler import Scheduler
 from stallproof.impl.worker import Worker
-from stallproof.spec.situations import Situation
 from stallproof.spec.triton.behaviour import Behaviour
 from stallproof.spec.triton.config import Instance, ServerConfig, System
 
@@ -55,8 +60,8 @@ class LimiterWorld(World):
         super().__init__()
         execution = self.execution
         self.nobody = execution.none("instance")
-        self.need = _PerInstance(execution, "need")
-        self.headroom = _PerInstance(execution, "headroom")
+        self.need = AmountsByInstance(execution, "need")
+        self.headroom = AmountsByInstance(execution, "headroom")
         self.used = StateTable(execution, "tally", "pool", "int")
         self.limit = StateTable(execution, "limit", "pool", "int")  # the limiter's own copy of the totals
         self.total = StateTable(execution, "total", "pool", "int")  # as configured
@@ -76,16 +81,16 @@ class LimiterWorld(World):
                 "context": context,
                 "allocator": fixed(limiter.allocator),
                 "pools": fixed(Ref(ResourcePools)),
-                "staged": fixed(_Heap(self)),
-                "models": fixed(_Models(execution)),
+                "staged": fixed(StagedHeap(self)),
+                "models": fixed(ModelsByName(execution)),
             },
             ResourcePools: {
-                "used": fixed(_Amounts(self.used)),
-                "totals": ModelledField(lambda _: _Amounts(self.limit), self._set_totals),
+                "used": fixed(PoolAmounts(self.used)),
+                "totals": ModelledField(lambda _: PoolAmounts(self.limit), self._set_totals),
             },
             LimitedModel: {"limiter": the_limiter, "queues": fixed(Ref(PayloadQueues))},
             PayloadQueues: {"context": context, "shared": fixed(self._queue(self.nobody))},
-            InstanceQueue: {"payloads": ModelledField(partial(_Executions, self))},
+            InstanceQueue: {"payloads": ModelledField(partial(GrantedPayloads, self))},
             # A thread, a model and a configuration are known by an instance of theirs.
             Worker: {"context": context, "model": ModelledField(partial(self._part_of, LoadedModel))},
             LoadedModel: {"limiter": the_limiter, "headroom": ModelledField(self.headroom.pairs)},
@@ -161,7 +166,7 @@ class LimiterWorld(World):
         return [self._part_of(Worker, self._any("instance")), self._any_payload()]
 
     def any_totals(self) -> list[Value]:
-        totals = _PerInstance(self.execution, "new_total").pairs(self.nobody).on_dict()
+        totals = AmountsByInstance(self.execution, "new_total").pairs(self.nobody).on_dict()
         self.on_resize(totals.amount)
         self.total.define(totals.amount)
         return [Ref(ResourcePools), totals]
@@ -193,7 +198,7 @@ class LimiterWorld(World):
         )
 
     def _set_totals(self, _: Term, totals: Value) -> None:
-        if not isinstance(totals, _PoolDict):
+        if not isinstance(totals, PoolDict):
             raise Unsupported("totals that are not the configured ones")
         self.limit.define(totals.amount)
 
@@ -251,133 +256,3 @@ STEPS = (
     TheoremStep(ResourcePools, "resize", LimiterWorld.any_totals),
     TheoremStep(ModelInstance, "__init__", LimiterWorld.new_instance),
 )
-
-
-class _PerInstance:
-    """For each instance, a list of pools with an amount of each. A pool that is not listed has 0."""
-
-    def __init__(self, execution: Execution, name: str) -> None:
-        self.execution = execution
-        self.lists = execution.function(f"{name}_lists", "instance", "pool", "bool")
-        self._amount = execution.function(name, "instance", "pool", "int")
-
-    def __call__(self, instance: Term, pool: Term) -> Term:
-        return z3.If(self.lists(instance, pool), self._amount(instance, pool), 0)
-
-    def pairs(self, instance: Term) -> "_Pairs":
-        return _Pairs(self.execution, partial(self.lists, instance), partial(self, instance))
-
-
-class _Pairs(Members):
-    """A tuple of (pool, amount)."""
-
-    def __init__(self, execution: Execution, has: Lookup, amount: Lookup) -> None:
-        super().__init__(execution, "pool", has, lambda pool: (pool, amount(pool)), mutable=False)
-        self.amount = amount
-
-    def on_tuple(self) -> "_Pairs":
-        return self
-
-    def on_dict(self) -> "_PoolDict":
-        return _PoolDict(self)
-
-
-class _PoolDict(SymbolicCollection):
-    def __init__(self, pairs: _Pairs) -> None:
-        super().__init__(pairs.execution)
-        self.pairs, self.amount = pairs, pairs.amount
-
-    def on_items(self) -> _Pairs:
-        return self.pairs
-
-    def on_get(self, key: Value, default: Value = None) -> Value:
-        pool = identity_of(self.execution, key, "pool")
-        return choose(self.pairs.has(pool), self.amount(pool), default) if is_number(default) else ANYTHING
-
-
-class _Amounts(SymbolicCollection):
-    """A dict from each pool to a number. A pool that is not in it counts as 0."""
-
-    def __init__(self, table: StateTable) -> None:
-        super().__init__(table.execution)
-        self.amounts = table
-
-    def get(self, key: Value) -> Value:
-        return self.amounts(identity_of(self.execution, key, "pool"))
-
-    def on_setitem(self, key: Value, value: Value) -> None:
-        self.amounts.put(identity_of(self.execution, key, "pool"), as_number(self.execution, value))
-
-    def on_setdefault(self, key: Value, value: Value) -> Value:
-        if type(value) is not int or value != 0:
-            raise Unsupported("a pool that does not start at 0")
-        return self.get(key)
-
-
-class _Models(SymbolicCollection):
-    mutable = False  # whatever is put into it is a LimitedModel
-
-    def get(self, key: Value) -> Value:
-        return Ref(LimitedModel)
-
-
-class _Heap(SymbolicCollection):
-    """The list of staged instances. Nothing is supposed of its order: `heappop` takes whichever is first."""
-
-    def __init__(self, world: LimiterWorld) -> None:
-        super().__init__(world.execution)
-        self.world = world
-
-    def members(self) -> Members:
-        members = Members(self.execution, "instance", self.world.is_staged.now(), self.world.instance)
-        members.table = self.world.is_staged
-        return members
-
-    def truth(self) -> Term:
-        return self.members().truth()
-
-    def contains(self, item: Value) -> Value:
-        return self.world.is_staged(identity_of(self.execution, item, "instance"))
-
-    def get(self, key: Value) -> Value:
-        if type(key) is not int or key != 0:
-            return self.members().get(key)
-        self.execution.know(self.world.is_staged(self.world.top()))  # on an empty list it raises
-        return self.world.instance(self.world.top())
-
-    def on_heappush(self, instance: Value) -> None:
-        self.execution.require("no instance is in the heap twice", z3.Not(self.contains(instance)))
-        self._change(instance, True)
-
-    def on_heappop(self) -> Value:
-        self._change(top := self.get(0), False)
-        return top
-
-    def on_remove(self, instance: Value) -> None:
-        self.execution.know(self.contains(instance))  # or it raises
-        self._change(instance, False)
-
-    def on_heapify(self) -> None:
-        self.world.top.forget()
-
-    def _change(self, instance: Value, staged: bool) -> None:
-        self.world.is_staged.put(identity_of(self.execution, instance, "instance"), staged)
-        self.world.top.forget()
-
-
-class _Executions(SymbolicCollection):
-    """An instance's queue. A payload in it can run at any moment."""
-
-    def __init__(self, world: LimiterWorld, instance: Term) -> None:
-        super().__init__(world.execution)
-        self.world, self.instance = world, instance
-
-    def on_append(self, payload: Value) -> None:
-        world = self.world
-        allocation = world.allocation(identity_of(self.execution, payload, "payload"))
-        self.execution.require(
-            "a payload runs only on the instance that was granted for it",
-            z3.And(self.instance != world.nobody, allocation == self.instance),
-        )
-        self.execution.reach(Situation.CONTENTION, _Heap(world).truth())
-        world.on_grant(self.instance)
