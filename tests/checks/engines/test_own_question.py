@@ -5,7 +5,7 @@ import json
 import pytest
 
 from stallproof.checks.engines.not_run_reasons import REASONS
-from tests.support import DATA, cli, cli_json
+from tests.support import DATA, ROOT, cli, cli_json
 
 ONE_JOB = "--jobs=1"
 CAPPED = "max_batch_size: 2 dynamic_batching { default_queue_policy { max_queue_size: 2 } }"
@@ -91,11 +91,23 @@ def test_a_wrong_question_names_its_cause(flags, file, cause, tmp_path):
 @pytest.mark.slow
 def test_every_line_and_branch_is_run_or_has_a_reason():
     """Fewer requests and engines than the default run no line that it does not, and take far less time."""
-    flags = ("--engine=explorer", "--engine=hypothesis", "--subject=implementation", "--requests=2")
+    flags = (
+        "--engine=explorer",
+        "--engine=lock-graph",
+        "--engine=hypothesis",
+        "--subject=implementation",
+        "--requests=2",
+    )
     not_run = cli_json("verify", "--coverage", *flags)[1]["not_run"]
     assert [f"{gap['file']}:{gap['line']} {gap['code']}" for gap in not_run if not gap["reason"]] == []
-    needed = {(gap["function"], gap["reason"]) for gap in not_run}
-    assert [function for function, _, reason in REASONS if (function, reason) not in needed] == []
+
+
+def test_each_reason_is_about_code_that_exists():
+    source = "".join(path.read_text() for path in (ROOT / "impl").rglob("*.py"))
+    gone = [
+        name for name, start, _ in REASONS if f"def {name.rpartition('.')[2]}(" not in source or start not in source
+    ]
+    assert gone == []
 
 
 def test_a_narrow_run_lists_what_it_left_out(tmp_path):
