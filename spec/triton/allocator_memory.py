@@ -7,7 +7,7 @@ from stallproof.spec.errors import InputError
 
 
 def frozen(value: Any) -> Hashable:
-    kind = type(value)
+    kind: Any = type(value)
     if value is None or kind in (bool, int, float, str):
         return value  # type: ignore[no-any-return]
     if kind in (set, frozenset):

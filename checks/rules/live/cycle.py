@@ -15,9 +15,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from stallproof.checks.harness.simulator import simulate
-from stallproof.checks.rules.deadlocks.slices import slice_of
 from stallproof.checks.rules.live.activity import Activity
 from stallproof.checks.rules.live.server import LiveServer
+from stallproof.checks.rules.subsystems import slice_of
 from stallproof.checks.rules.words import some
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.scenario import Request, Scenario

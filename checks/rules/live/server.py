@@ -34,7 +34,7 @@ class LiveServer:
     def _held_callees(self, name: str) -> Iterator[str]:
         models = self.repository.models
         held = (call.callee for calls in models[name].calls.values() for call in calls if call.holds is not False)
-        reached = list(dict.fromkeys(callee for callee in held if callee in models))
+        reached = list(dict.fromkeys(callee for callee in held if callee and callee in models))
         for callee in reached:
             steps = models[callee].steps
             if steps is None:

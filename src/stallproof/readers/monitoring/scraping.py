@@ -43,8 +43,8 @@ def _monitors(node: dict[str, Any], keys: tuple[str, ...], file: str) -> Iterato
     for job in items(node, "scrape_configs"):
         # Among a chart's values, `global` stands under other keys than the jobs, so its absence here says nothing.
         usual = text(node, "global", "scrape_interval") or ("" if keys else _PROMETHEUS_SCRAPE)
-        if (interval := text(job, "scrape_interval") or usual) and text(job, "job_name") != "prometheus":
-            yield from _monitor(interval, str(job), file)
+        if (of_job := text(job, "scrape_interval") or usual) and text(job, "job_name") != "prometheus":
+            yield from _monitor(of_job, str(job), file)
     if not items(node, "scrape_configs") and (interval := text(node, "global", "scrape_interval")):
         yield from _monitor(interval, "", file)
     for job in items(node, "additionalScrapeConfigs"):
