@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stallproof.readers.launchers.filesystems import ContainerFiles, HostFiles, joined
 from stallproof.readers.launchers.shell import RELEASE_VARIABLE, SERVER_PROGRAMS, Command, Shell
-from stallproof.readers.launchers.words import Word, unknown, unknowns_in
+from stallproof.readers.launchers.words import Word, place_of, unknown, unknowns_in
 from stallproof.spec.results.servers import Place
 
 REPOSITORY_FLAGS = ("--model-repository", "--model-store")
@@ -115,10 +115,10 @@ def gpus_listed(devices: str, place: Place) -> Word | None:
 def _visible_gpus(environment: Mapping[str, str], given: Word | None, place: Place) -> Word | None:
     if given is None and "NVIDIA_VISIBLE_DEVICES" in environment:
         devices = environment["NVIDIA_VISIBLE_DEVICES"]
-        given = gpus_listed(devices, getattr(devices, "place", place))
+        given = gpus_listed(devices, place_of(devices, place))
     if (devices := environment.get("CUDA_VISIBLE_DEVICES", "all")) == "all":
         return given
-    visible = gpus_listed(devices, getattr(devices, "place", place))
+    visible = gpus_listed(devices, place_of(devices, place))
     return given if given and visible and given.isdecimal() and _fewer(given, visible) else visible
 
 

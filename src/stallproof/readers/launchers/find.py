@@ -27,6 +27,8 @@ from stallproof.spec.results.servers import Place
 _TRITON = re.compile(r"(?i)triton|--model-(repo|store)")
 _STARTS_TRITON = re.compile(r"tritonserver|--model-(repo|store)")
 
+Started = tuple[Container, list[Launch]]  # a container, and the servers that it starts
+
 
 def find_launches(files: Mapping[Path, Path]) -> list[Launch]:
     """`files` gives each file's checkout, outside which nothing is read."""
@@ -119,26 +121,26 @@ class _LauncherReader:
             found += (self.by_hand(each, path, waiting) for each in own if _runs_server(each) and path not in self.used)
         return list(dict.fromkeys([*found, *self.unreadable]))
 
-    def started(self, container: Container) -> tuple[Container, list[Launch]]:
+    def started(self, container: Container) -> Started:
         return container, list(launches_of(container, self.in_containers))
 
-    def of_compose(self) -> Iterator[tuple[Container, list[Launch]]]:
+    def of_compose(self) -> Iterator[Started]:
         for (path, name), service in self.services.items():
             checkout = self.checkouts[path]
             if (path, name) not in self.compose_files[checkout].bases:
                 with self.reading(path):
                     yield self.started(compose.container_of(service, checkout, self.images))
 
-    def of_docker_run(self) -> Iterator[tuple[Container, list[Launch]]]:
+    def of_docker_run(self) -> Iterator[Started]:
         for path in [path for path in self.commands if path not in self.used]:
             with self.reading(path):
                 for command in self.commands[path]:
                     yield from map(self.started, docker_cli.containers_of(command, self.host(path), self.images))
 
-    def of_manifests(self) -> Iterator[tuple[Container, list[Launch]]]:
+    def of_manifests(self) -> Iterator[Started]:
         applied = {path: manifests for path, manifests in self.manifests.items() if path not in self.used}
         others = [manifest for manifests in applied.values() for manifest in manifests]
-        if "onfigMap" in repr(others):
+        if "configMap" in repr(others):  # as a volume, configMapRef or configMapKeyRef
             for path in self.config_maps:
                 with self.reading(path):
                     others += filter(None, map(mapping, documents_of(text_of(path), shown(path))))
@@ -146,17 +148,15 @@ class _LauncherReader:
             with self.reading(path):
                 yield from self.of_cluster(manifests, others, path) or self.of_values(manifests)
 
-    def of_cluster(
-        self, manifests: Sequence[Manifest], others: Sequence[Manifest], path: Path
-    ) -> list[tuple[Container, list[Launch]]]:
+    def of_cluster(self, manifests: Sequence[Manifest], others: Sequence[Manifest], path: Path) -> list[Started]:
         cluster = Cluster([*manifests, *others], self.host(path), self.images)
         return [self.started(container) for manifest in manifests for container in cluster.containers(manifest)]
 
-    def of_values(self, values: object) -> list[tuple[Container, list[Launch]]]:
+    def of_values(self, values: object) -> list[Started]:
         is_runtime = any("ServingRuntime" in (word(each, "kind") or "") for each in _listed(values))
         return [] if is_runtime else [self.started(each) for each in containers_in_values(values, self.images)]
 
-    def of_charts(self) -> Iterator[tuple[Container, list[Launch]]]:
+    def of_charts(self) -> Iterator[Started]:
         loose = dict(self.values_files)
         charts = [chart for chart in self.charts if self.is_of_triton(chart)]
         defaults: set[tuple[object, ...]] = set()
@@ -188,9 +188,7 @@ class _LauncherReader:
             return any(map(_TRITON.search, own)) or any(map(_TRITON.search, chart.sources.values()))
         return False
 
-    def of_chart(
-        self, chart: Chart, given: Manifest, given_in: Path | None
-    ) -> Iterator[tuple[Container, list[Launch]]]:
+    def of_chart(self, chart: Chart, given: Manifest, given_in: Path | None) -> Iterator[Started]:
         """A server that a values file configures is shown at that file."""
         values = merged(chart.values, given)
         failures: list[InputError] = []
@@ -208,7 +206,7 @@ class _LauncherReader:
         for container, found in started:
             yield container, [replace(each, place=Place(shown(given_in), 1)) if given_in else each for each in found]
 
-    def of_dockerfiles(self) -> list[tuple[Container, list[Launch]]]:
+    def of_dockerfiles(self) -> list[Started]:
         """Those whose image nothing here runs, with the arguments that a build gives them."""
         builds = [build for tagged in self.images.tagged.values() for build in tagged]
         named = {build.dockerfile for build in builds}

@@ -45,7 +45,7 @@ _WRAPPERS = re.compile(
     r"exec|sudo|env|nohup|time|timeout|nice|setsid|stdbuf|taskset|numactl|tini|dumb-init|gosu|mpirun|mpiexec|srun|nsys"
     r"|singularity|apptainer|kubectl|conda|uv|python[\d.]*|nvidia_entrypoint\.sh"
 )
-_FAILS_TO_START = re.compile(r"--(help|version)")
+_ONLY_PRINTS = re.compile(r"--(help|version)")
 _SEARCH_PATH = ("/usr/local/bin", "/usr/bin", "/bin", "/opt/tritonserver/bin")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL | re.ASCII)
 
@@ -352,7 +352,7 @@ class _Pass:
         name = _program_name(words[0]) if words else ""
         is_exec = name in CONTAINER_PROGRAMS and "exec" in words[1:3]
         if name in (*SERVER_PROGRAMS, *CONTAINER_PROGRAMS) and not is_exec:
-            if not any(map(_FAILS_TO_START.fullmatch, words[1:2])):
+            if not any(map(_ONLY_PRINTS.fullmatch, words[1:2])):
                 environment = {key: values[0] for key, values in state.variables.items() if values}
                 self.commands.append(Command(tuple(words), place, state.folder, environment))
         elif is_exec or _WRAPPERS.fullmatch(name):
