@@ -61,6 +61,14 @@ def test_state_that_cannot_be_saved_is_named(hidden):
     assert "Worker.hidden" in result.detail
 
 
+def test_state_outside_any_object_is_named():
+    counting = Mutant("", "", Worker, "park", "self.next = Action.TAKE", "self.next = Action.TAKE; Worker.parks += 1")
+    with counting.applied(), mock.patch.object(Worker, "parks", 0, create=True):
+        result = explored()
+    assert result.verdict == "unknown"
+    assert "Worker.parks" in result.detail
+
+
 def test_a_field_that_first_appears_in_a_step_is_part_of_the_state():
     third_time = Mutant(
         *("", "", Batcher, "sleep_at_gate", "if self.wake_kept:"),

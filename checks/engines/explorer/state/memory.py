@@ -36,7 +36,6 @@ class Memory:
         self.store = store
         self.state: State = 0
         self.numbers: tuple[int, ...] = ()
-        self.runs = 0  # of the scheduler's own code
         self._questions: list[Question[Any]] = []
         self._start_afresh()
 
@@ -65,9 +64,8 @@ class Memory:
             answers.append(node)
         return answers
 
-    def work_out(self, question: Question[Answer]) -> Answer:
+    def _work_out(self, question: Question[Answer]) -> Answer:
         """Runs the code, whatever is remembered."""
-        self.runs += 1
         self.store.enter(self.state, self.numbers)
         try:
             return question.code()
@@ -75,7 +73,7 @@ class Memory:
             self.store.leave(question.only_looks)
 
     def _learn(self, question: Question[Answer]) -> Answer:
-        answer = self.work_out(question)
+        answer = self._work_out(question)
         if len(self.store.varying) != len(self.numbers):
             self._start_afresh()
             return self._learn(question)
