@@ -18,6 +18,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from stallproof.checks.rules.live.samples import ModelSample, Stretch
+from stallproof.checks.rules.subsystems import thread_count
 from stallproof.spec.inputs.deployment import Model
 from stallproof.spec.inputs.live import ModelKey, ModelMetrics, ModelStats
 from stallproof.spec.results.live import ActivityPoint
@@ -31,11 +32,6 @@ ALL_BUSY = 0.85  # of the instances
 DELAYS_WAITED = 4
 _RECENT_S = 2
 _POINT_SAMPLES = 4  # a plotted point covers this many gaps between samples
-
-
-def threads_of(config: ModelConfig) -> int:
-    """How many executions can run at once. A device-blocking backend has one thread a GPU."""
-    return len({each.gpu for each in config.instances}) if config.device_blocking else len(config.instances)
 
 
 def shows_its_work(model: Model, config: ModelConfig) -> bool:
@@ -61,7 +57,7 @@ class Activity:
 
     @cached_property
     def threads(self) -> int:
-        return threads_of(self.config)
+        return thread_count(self.config)
 
     @cached_property
     def resources(self) -> frozenset[str]:

@@ -71,7 +71,11 @@ def test_no_cycle_is_named_that_does_not_fit_the_gauges(tmp_path, calls, flags):
     state = STATES["head-of-line"]
     repository = replace(state, calls=state.calls if calls is None else calls).write(tmp_path)
     _, report = cli_json("diagnose", HANG, repository, *flags)
-    assert [finding["cause"] for finding in report["findings"] if finding["live"]] == [None] * 3
+    causes = {finding["models"][0]: finding["cause"] for finding in report["findings"] if finding["live"]}
+    # `spare` has never answered, so a model that calls it may just be waiting for a slow callee.
+    undecided = ["summarize"] if calls else []
+    assert causes == {name: None for name in ("summarize", "tokenizer", "translate") if name not in undecided}
+    assert [item["models"][0] for item in report["undecided"] if item["id"].startswith("silent:")] == undecided
 
 
 def test_the_configs_are_the_servers_and_not_the_files(tmp_path):

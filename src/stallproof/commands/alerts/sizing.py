@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stallproof.checks.rules.live.activity import A_MOMENT_S, DELAYS_WAITED, shows_its_work, threads_of
+from stallproof.checks.rules.live.activity import A_MOMENT_S, DELAYS_WAITED, shows_its_work
+from stallproof.checks.rules.subsystems import thread_count
 from stallproof.spec.inputs.deployment import Model, Repository
 from stallproof.spec.triton.config import ModelConfig
 
@@ -43,7 +44,7 @@ def sizings(repositories: Sequence[Repository]) -> tuple[list[ModelSizing], list
 
 
 def _sizing(name: str, models: Sequence[Model], configs: Sequence[ModelConfig]) -> ModelSizing:
-    threads = {threads_of(config) for config in configs}
+    threads = {thread_count(config) for config in configs}
     delay_us = max(config.delay_us for config in configs)
     batch = max(max(config.preferred_sizes, default=1) if config.batching else 1 for config in configs)
     caps = {c.batching.policy_of(c.batching.level_of(0)).max_size if c.batching else 0 for c in configs}
