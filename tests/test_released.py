@@ -143,6 +143,9 @@ def test_each_key_of_the_settings_has_its_effect(file, with_settings):
 def test_json_keeps_its_fields_and_their_types(name, no_settings):
     if name == "replay":
         pytest.importorskip("pytriton")
+    # Sequences filled `not_modelled` then, and are modelled now. An engine's own queue still is not.
+    Path("engines/llm").mkdir(parents=True)
+    Path("engines/llm/config.pbtxt").write_text('backend: "vllm"')
     _, report = cli_json(*JSON_CALLS[name])
     now = fields(report)
     assert report["format_version"] == 1

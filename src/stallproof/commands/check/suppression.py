@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 from stallproof.spec.inputs.settings import IN_BASELINE, Baseline, BaselineEntry, Settings, Suppression, baseline_entry
-from stallproof.spec.results.findings import CheckReport, Finding, Suppressed, Undecided
+from stallproof.spec.results.findings import CheckReport, Finding, Level, Suppressed, Undecided
 
 _LIMITER_DEADLOCK = "limiter-deadlock"
 _TOLD_IN_MANY_WAYS = (_LIMITER_DEADLOCK, "lost-wakeup")
@@ -91,7 +91,7 @@ def _compare(entries: list[BaselineEntry], baseline: Baseline) -> tuple[set[int]
     for index, entry in enumerate(entries):
         candidates = unused[_place(entry)]
         for old in candidates:
-            if old.level.at_least(entry.level) and set(map(_bare, entry.models)) <= set(map(_bare, old.models)):
+            if _is_no_graver(entry, old) and set(map(_bare, entry.models)) <= set(map(_bare, old.models)):
                 candidates.remove(old)
                 known.add(index)
                 break
@@ -102,6 +102,11 @@ def _compare(entries: list[BaselineEntry], baseline: Baseline) -> tuple[set[int]
             known.add(index)
             left = [old for old in left if old not in alike]
     return known, left
+
+
+def _is_no_graver(entry: BaselineEntry, old: BaselineEntry) -> bool:
+    """An unknown that left a note open still matches where a later version has made that rule a warning."""
+    return old.level.at_least(entry.level) or (entry.undecided and entry.level is Level.WARNING)
 
 
 def _is_the_same_fault(old: BaselineEntry, entry: BaselineEntry) -> bool:
