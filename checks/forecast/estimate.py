@@ -13,7 +13,7 @@ from math import ceil, sqrt
 from statistics import stdev
 
 from stallproof.checks.forecast.experiment import Experiment
-from stallproof.checks.forecast.traffic import SECOND, Answer, Traffic
+from stallproof.checks.forecast.traffic import SECOND, Answer, TrafficDriver
 from stallproof.impl.context import MS
 from stallproof.spec.errors import MAX_REQUESTS
 from stallproof.spec.results.forecast import Forecast
@@ -35,7 +35,7 @@ def capacity(experiment: Experiment) -> float:
     served = experiment.rate_ceiling
     for _ in range(3):
         offered = 1.3 * served
-        traffic = Traffic(experiment.at_rate(offered))
+        traffic = TrafficDriver(experiment.at_rate(offered))
         requests = _enough(experiment, GLANCE, experiment.most_in_execution)
         traffic.play(requests // 2)
         traffic.start_counting()
@@ -55,7 +55,7 @@ def estimate(experiment: Experiment, most_served: float | None = None, *, glance
     load = experiment.load
     if load.rate and most_served is None:
         most_served = capacity(experiment)
-    traffic = Traffic(experiment)
+    traffic = TrafficDriver(experiment)
     most_requests = MOST_WORK // experiment.visits.total()
     unstable = bool(load.rate and most_served is not None and load.rate > HIGHEST_STABLE_LOAD * most_served)
     if unstable and experiment.sheds_load:
@@ -80,7 +80,7 @@ def _enough(experiment: Experiment, least: int, at_once: int) -> int:
     return min(MAX_REQUESTS, max(least, 10 * at_once * (experiment.load.sequence_length or 1)))
 
 
-def _fill_until_one_is_rejected(traffic: Traffic, most_requests: int) -> bool:
+def _fill_until_one_is_rejected(traffic: TrafficDriver, most_requests: int) -> bool:
     """A slight overload takes very long to fill a large queue, so it is filled at a far higher rate."""
     rate = traffic.rate
     assert rate
@@ -112,7 +112,7 @@ def _figures_of(answers: Sequence[Answer], rate: float | None) -> dict[str, floa
     return figures
 
 
-def _figures(traffic: Traffic) -> Forecast:
+def _figures(traffic: TrafficDriver) -> Forecast:
     answers = traffic.answers
     whole = _figures_of(answers, traffic.rate)
     cuts = [len(answers) * index // SECTIONS for index in range(SECTIONS + 1)]
@@ -131,7 +131,7 @@ def _figures(traffic: Traffic) -> Forecast:
     )
 
 
-def _without_latencies(traffic: Traffic, throughput: float) -> Forecast:
+def _without_latencies(traffic: TrafficDriver, throughput: float) -> Forecast:
     now = traffic.context.now
     models = {name: tally.summary(now - traffic.counting_since, now) for name, tally in traffic.tallies.items()}
     # A caller that waits for a saturated callee looks saturated too, so among near ties the later model is the limit.

@@ -34,7 +34,7 @@ class _Turn(NamedTuple):
     position: int
 
 
-class Traffic(VirtualTime):
+class TrafficDriver(VirtualTime):
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(Scheduler(experiment.system, experiment.behaviour))
         self.experiment = experiment

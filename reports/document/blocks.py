@@ -145,7 +145,7 @@ class BarPlot:
 
 
 @dataclass(frozen=True)
-class Listing:
+class IndexEntry:
     """Where a page's index puts a section, and what its filter knows the section by."""
 
     kind: str  # a level or a verdict
@@ -168,7 +168,7 @@ class Section:
     place: str = ""
     folded: bool = False  # closed at first, where the format can fold
     anchor: str = ""  # its address in a page, from `UniqueNames`
-    listing: Listing | None = None
+    listing: IndexEntry | None = None
     back_to: str = ""  # the anchor of the section that leads here
 
 

@@ -27,7 +27,7 @@ FIRST_RANK = 2
 FAR = 10**6
 
 
-class Standing(NamedTuple):
+class InstanceStanding(NamedTuple):
     """One instance. It is available while it has no job."""
 
     job: int | None = None
@@ -36,7 +36,7 @@ class Standing(NamedTuple):
 
 
 class AllocationState(NamedTuple):
-    instances: tuple[Standing, ...]
+    instances: tuple[InstanceStanding, ...]
     queues: tuple[tuple[int, ...], ...]  # each model's jobs
     memory: Hashable
 
@@ -59,7 +59,7 @@ class AllocationStep(NamedTuple):
         return self.leaders is None or instance in self.leaders
 
 
-class _Decision(NamedTuple):
+class _Grants(NamedTuple):
     granted: frozenset[int]
     memory: Hashable
 
@@ -81,10 +81,10 @@ class AllocationProtocol:
         ]
         self.model_of = [index for index, model in enumerate(system.models.values()) for _ in model.instances]
         self.callees = [tuple(map(self.models.index, system.calls.get(self.models[m], ()))) for m in self.model_of]
-        self._decisions: dict[Hashable, dict[_Decision, frozenset[int]]] = {}
+        self._decisions: dict[Hashable, dict[_Grants, frozenset[int]]] = {}
 
     def start(self) -> AllocationState:
-        return AllocationState((Standing(),) * len(self.instances), ((),) * len(self.models), frozen({}))
+        return AllocationState((InstanceStanding(),) * len(self.instances), ((),) * len(self.models), frozen({}))
 
     def steps(self, state: AllocationState) -> Iterator[AllocationStep]:
         queued = [job for queue in state.queues for job in queue]
@@ -93,26 +93,30 @@ class AllocationProtocol:
         blocked = {*queued, *(each.job for each in state.instances)}
         for index, (job, calls_made, owes_attempt) in enumerate(state.instances):
             if owes_attempt:
-                yield from self._attempt(Deed.ATTEMPT, index, _with(state, index, Standing(job, calls_made)))
+                yield from self._attempt(Deed.ATTEMPT, index, _with(state, index, InstanceStanding(job, calls_made)))
             elif job is None or calls_made is None or index in blocked:
                 continue
             elif calls_made < len(self.callees[index]):
-                calling = _with(state, index, Standing(job, calls_made + 1))
+                calling = _with(state, index, InstanceStanding(job, calls_made + 1))
                 yield from self._submit(Deed.CALL, index, calling, self.callees[index][calls_made], index, True)
             elif job != NO_CALLER:
-                yield AllocationStep(Deed.ANSWER, index, _with(state, index, Standing(NO_CALLER, calls_made)), None)
+                yield AllocationStep(
+                    Deed.ANSWER, index, _with(state, index, InstanceStanding(NO_CALLER, calls_made)), None
+                )
             elif queue := state.queues[self.model_of[index]]:
                 rest = _with_queue(state, self.model_of[index], queue[1:])
-                yield from self._attempt(Deed.RELEASE, index, _with(rest, index, Standing(queue[0], None, True)))
+                yield from self._attempt(
+                    Deed.RELEASE, index, _with(rest, index, InstanceStanding(queue[0], None, True))
+                )
             else:
-                yield AllocationStep(Deed.RELEASE, index, _with(state, index, Standing(None, None, True)), None)
+                yield AllocationStep(Deed.RELEASE, index, _with(state, index, InstanceStanding(None, None, True)), None)
 
     def _submit(
         self, deed: Deed, actor: int, state: AllocationState, model: int, job: int, may_queue: bool
     ) -> Iterator[AllocationStep]:
         available = [i for i, each in enumerate(state.instances) if each.job is None and self.model_of[i] == model]
         for index in sorted(available, key=self.order.index)[:1] if self.order else available:
-            staged = Standing(job, None, state.instances[index].owes_attempt)
+            staged = InstanceStanding(job, None, state.instances[index].owes_attempt)
             yield from self._attempt(deed, actor, _with(state, index, staged))
         if not available and may_queue:
             queued = _with_queue(state, model, (*state.queues[model], job))
@@ -136,21 +140,21 @@ class AllocationProtocol:
         for (granted, memory), leaders in self._decisions[key].items():
             instances = list(state.instances)
             for index in granted:
-                instances[index] = Standing(instances[index].job, 0, instances[index].owes_attempt)
+                instances[index] = InstanceStanding(instances[index].job, 0, instances[index].owes_attempt)
             yield AllocationStep(deed, actor, AllocationState(tuple(instances), state.queues, memory), leaders)
 
     def _possible_decisions(
         self, awaited: dict[int, bool], running: list[int], memory: Hashable
-    ) -> dict[_Decision, frozenset[int]]:
+    ) -> dict[_Grants, frozenset[int]]:
         """Each with its leaders."""
-        decisions: dict[_Decision, frozenset[int]] = {}
+        decisions: dict[_Grants, frozenset[int]] = {}
         for order in [sorted(awaited, key=self.order.index)] if self.order else permutations(awaited):
             for gaps in product((FAR,) if self.order else (FAR, 1, 0), repeat=len(order) - 1):
                 ranks = dict(zip(order, accumulate(gaps, initial=FIRST_RANK), strict=True))
                 limiter = GivenResources(self, running, thawed(memory))
                 staged = [GivenInstance(self.instances[i], i, ranks[i], awaited[i], limiter) for i in order]
                 self.allocator(staged, limiter)
-                decision = _Decision(frozenset(limiter.granted), frozen(limiter.memory))
+                decision = _Grants(frozenset(limiter.granted), frozen(limiter.memory))
                 leads = all(ranks[index] > FAR for index in decision.granted)
                 decisions[decision] = decisions.get(decision, frozenset()).union(order[:1] if leads else ())
                 if not limiter.ranks_read:
@@ -158,7 +162,7 @@ class AllocationProtocol:
         return decisions
 
 
-def _with(state: AllocationState, index: int, standing: Standing) -> AllocationState:
+def _with(state: AllocationState, index: int, standing: InstanceStanding) -> AllocationState:
     return AllocationState((*state.instances[:index], standing, *state.instances[index + 1 :]), *state[1:])
 
 

@@ -10,7 +10,7 @@ from stallproof.spec.snapshot import BatcherView, Snapshot
 from stallproof.spec.triton.behaviour import Behaviour, Patch
 
 
-class Phase(Enum):
+class BatcherPhase(Enum):
     AWAKE = auto()
     SAW_CLOSED_GATE = auto()
     ASLEEP = auto()
@@ -19,7 +19,7 @@ class Phase(Enum):
 class WakeState(NamedTuple):
     idle: int
     unparked: int = 0  # finished, and about to park; the other instances are busy
-    batcher: Phase = Phase.AWAKE
+    batcher: BatcherPhase = BatcherPhase.AWAKE
     wake_kept: bool = False
 
 
@@ -40,13 +40,13 @@ class Wakeups:
 
     def steps(self, state: WakeState) -> Iterator[tuple[str, WakeState, Situation | None]]:
         idle, unparked, batcher, wake_kept = state
-        if batcher is Phase.SAW_CLOSED_GATE:
-            after = state._replace(batcher=Phase.AWAKE if wake_kept else Phase.ASLEEP, wake_kept=False)
+        if batcher is BatcherPhase.SAW_CLOSED_GATE:
+            after = state._replace(batcher=BatcherPhase.AWAKE if wake_kept else BatcherPhase.ASLEEP, wake_kept=False)
             yield "sleep", after, Situation.CLOSED_GATE
-        elif batcher is Phase.AWAKE and idle:
+        elif batcher is BatcherPhase.AWAKE and idle:
             yield "dispatch", state._replace(idle=idle - 1), None
-        elif batcher is Phase.AWAKE:
-            yield "find the gate closed", state._replace(batcher=Phase.SAW_CLOSED_GATE), None
+        elif batcher is BatcherPhase.AWAKE:
+            yield "find the gate closed", state._replace(batcher=BatcherPhase.SAW_CLOSED_GATE), None
         yield "wake for another reason", self._woken(state), None
         if idle + unparked < self.instances:
             yield "finish", self._woken(state._replace(unparked=unparked + 1)), None
@@ -55,7 +55,7 @@ class Wakeups:
             yield "park", self._woken(parked) if self._patched else parked, None
 
     def snapshot(self, state: WakeState) -> Snapshot:
-        view = BatcherView("the batcher", state.batcher is Phase.ASLEEP, True, state.idle > 0, False, False)
+        view = BatcherView("the batcher", state.batcher is BatcherPhase.ASLEEP, True, state.idle > 0, False, False)
         return Snapshot(batchers=(view,))
 
     @property
@@ -63,6 +63,6 @@ class Wakeups:
         return Patch.WAKE_AFTER_IDLE in self.behaviour.patches
 
     def _woken(self, state: WakeState) -> WakeState:
-        if state.batcher is Phase.SAW_CLOSED_GATE:
+        if state.batcher is BatcherPhase.SAW_CLOSED_GATE:
             return state._replace(wake_kept=self._patched)
-        return state._replace(batcher=Phase.AWAKE)
+        return state._replace(batcher=BatcherPhase.AWAKE)

@@ -13,7 +13,7 @@ from stallproof.impl.allocators import greedy
 from stallproof.impl.instance_queue import ModelInstance
 from stallproof.impl.payload import Payload
 from stallproof.spec.inputs.scenario import Action
-from stallproof.spec.protocols.allocation import NO_CALLER, AllocationProtocol, AllocationState, Standing
+from stallproof.spec.protocols.allocation import NO_CALLER, AllocationProtocol, AllocationState, InstanceStanding
 from stallproof.spec.triton.allocator import Resources, StagedInstance, allocator
 from stallproof.spec.triton.allocator_memory import frozen
 from stallproof.spec.triton.config import System
@@ -66,18 +66,18 @@ def abstract_state(driver: Driver) -> AllocationState:
     def job(payload: Payload) -> int:
         return numbers.get(payload.requests[0].caller, NO_CALLER)
 
-    def standing(instance: ModelInstance) -> Standing:
+    def standing(instance: ModelInstance) -> InstanceStanding:
         worker = instance.thread
         owes_attempt = worker.next is Action.ALLOCATE
         if instance.staged_for:
-            return Standing(job(instance.staged_for), None, owes_attempt)
+            return InstanceStanding(job(instance.staged_for), None, owes_attempt)
         if instance.queue.payloads:
-            return Standing(job(instance.queue.payloads[0]), 0, owes_attempt)
+            return InstanceStanding(job(instance.queue.payloads[0]), 0, owes_attempt)
         if worker.next is Action.RELEASE:
-            return Standing(NO_CALLER, len(worker.model.callees))
+            return InstanceStanding(NO_CALLER, len(worker.model.callees))
         if worker.payload and worker.executing:
-            return Standing(job(worker.payload), worker.calls_made)
-        return Standing(None, None, owes_attempt)
+            return InstanceStanding(job(worker.payload), worker.calls_made)
+        return InstanceStanding(None, None, owes_attempt)
 
     queues = tuple(tuple(map(job, model.limited.waiting)) for model in models)
     return AllocationState(tuple(map(standing, instances)), queues, frozen(limiter.memory))

@@ -16,7 +16,7 @@ from stallproof.spec.properties import Property
 from stallproof.spec.protocols.consumers import Consumers, ConsumerState
 from stallproof.spec.protocols.grants import Grants, GrantState
 from stallproof.spec.protocols.protocol import AbstractProtocol, judged_on
-from stallproof.spec.protocols.wakeups import Phase, WakeState, Wakeups
+from stallproof.spec.protocols.wakeups import BatcherPhase, WakeState, Wakeups
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,13 @@ def _wakeups(driver: Driver) -> WakeState:
     (model,) = driver.scheduler.models.values()
     (batcher,) = model.scheduler.threads
     asleep_at_gate = batcher.asleep and batcher.waiting is Waiting.AT_GATE
-    phase = Phase.ASLEEP if asleep_at_gate else Phase.SAW_CLOSED_GATE if batcher.next is Action.SLEEP else Phase.AWAKE
+    phase = (
+        BatcherPhase.ASLEEP
+        if asleep_at_gate
+        else BatcherPhase.SAW_CLOSED_GATE
+        if batcher.next is Action.SLEEP
+        else BatcherPhase.AWAKE
+    )
     unparked = sum(worker.next is Action.PARK for worker in model.workers)
     return WakeState(idle_threads(model), unparked, phase, batcher.wake_kept)
 

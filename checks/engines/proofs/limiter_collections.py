@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import z3
 
 from stallproof.checks.engines.proofs.objects import as_number
-from stallproof.checks.engines.proofs.symbolic.execution import Execution, Lookup, StateTable
+from stallproof.checks.engines.proofs.symbolic.execution import Lookup, StateTable, SymbolicRun
 from stallproof.checks.engines.proofs.symbolic.logic import Term, Unsupported, choose
 from stallproof.checks.engines.proofs.symbolic.values import (
     ANYTHING,
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class AmountsByInstance:
     """For each instance, a list of pools with an amount of each. A pool that is not listed has 0."""
 
-    def __init__(self, execution: Execution, name: str) -> None:
+    def __init__(self, execution: SymbolicRun, name: str) -> None:
         self.execution = execution
         self.lists = execution.function(f"{name}_lists", "instance", "pool", "bool")
         self._amount = execution.function(name, "instance", "pool", "int")
@@ -42,7 +42,7 @@ class AmountsByInstance:
 class PoolPairs(Members):
     """A tuple of (pool, amount)."""
 
-    def __init__(self, execution: Execution, has: Lookup, amount: Lookup) -> None:
+    def __init__(self, execution: SymbolicRun, has: Lookup, amount: Lookup) -> None:
         super().__init__(execution, "pool", has, lambda pool: (pool, amount(pool)), mutable=False)
         self.amount = amount
 

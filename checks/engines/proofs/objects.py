@@ -2,7 +2,7 @@
 
 import z3
 
-from stallproof.checks.engines.proofs.symbolic.execution import Execution, StateTable
+from stallproof.checks.engines.proofs.symbolic.execution import StateTable, SymbolicRun
 from stallproof.checks.engines.proofs.symbolic.logic import Term
 from stallproof.checks.engines.proofs.symbolic.values import Value, forgotten, is_constant, is_number
 from stallproof.checks.engines.proofs.symbolic.world import ModelledField
@@ -24,7 +24,7 @@ def number_field(table: StateTable) -> ModelledField:
     return ModelledField(table, lambda owner, value: table.put(owner, as_number(table.execution, value)))
 
 
-def as_number(execution: Execution, value: Value) -> Term:
+def as_number(execution: SymbolicRun, value: Value) -> Term:
     if z3.is_bool(value):
         return z3.If(value, 1, 0)
     return value if is_number(value) else execution.guess("int", forgotten(value).source())

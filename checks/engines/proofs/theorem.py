@@ -16,11 +16,11 @@ from typing import Any
 import z3
 
 from stallproof.checks.engines.interrupts import interrupts_deferred
-from stallproof.checks.engines.proofs.symbolic.execution import Execution, Obligation
+from stallproof.checks.engines.proofs.symbolic.execution import Obligation, SymbolicRun
 from stallproof.checks.engines.proofs.symbolic.footprint import Footprint
 from stallproof.checks.engines.proofs.symbolic.logic import Term, Unsupported
 from stallproof.checks.engines.proofs.symbolic.source import Definition, ImplSource
-from stallproof.checks.engines.proofs.symbolic.statements import FunctionRunner, NotModelled
+from stallproof.checks.engines.proofs.symbolic.statements import FunctionRunner, UnsupportedAt
 from stallproof.checks.engines.proofs.symbolic.values import Value
 from stallproof.checks.engines.proofs.symbolic.world import World
 from stallproof.checks.engines.task import OUT_OF_TIME
@@ -73,7 +73,7 @@ def prove(theorem: Theorem, deadline: float) -> Proof:
     try:
         with interrupts_deferred():
             return _Prover(theorem, deadline, ImplSource()).prove()
-    except (NotModelled, Unsupported) as reason:
+    except (UnsupportedAt, Unsupported) as reason:
         return Proof(ProofStatus.UNKNOWN, f"The proof does not model {reason}.")
     except _NoAnswer as reason:
         return Proof(ProofStatus.UNKNOWN, f"The solver gave no answer, as {reason}.")
@@ -96,7 +96,7 @@ class _Prover:
                 if refutation := self._refutation(step, execution, obligation):
                     return Proof(ProofStatus.REFUTED, refutation, obligations=tuple(self.saved))
         if gap := next(self.footprint.gaps(self.ran, set(map(self._definition, self.theorem.steps))), None):
-            raise NotModelled(gap)
+            raise UnsupportedAt(gap)
         if unreached := next(self._unreached(executions), None):
             return Proof(ProofStatus.UNKNOWN, f"The proof is vacuous: no path reaches {unreached}.")
         hypotheses = [*(each for run in executions.values() for each in run.hypotheses), *self.theorem.hypotheses]
@@ -105,10 +105,10 @@ class _Prover:
 
     def _definition(self, step: TheoremStep) -> Definition:
         if not (definition := self.source.definitions.get(vars(step.owner).get(step.method))):  # type: ignore[arg-type]
-            raise NotModelled(f"{step}, which is no longer a plain method")
+            raise UnsupportedAt(f"{step}, which is no longer a plain method")
         return definition
 
-    def _run(self, step: TheoremStep) -> Execution:
+    def _run(self, step: TheoremStep) -> SymbolicRun:
         world = self.theorem.world()
         world.execution.know(world.invariant())
         FunctionRunner(world, self.footprint, self._definition(step), self.ran).run(step.arguments(world), {})
@@ -116,7 +116,7 @@ class _Prover:
         world.execution.reach(ITS_END)
         return world.execution
 
-    def _refutation(self, step: TheoremStep, execution: Execution, obligation: Obligation) -> str | None:
+    def _refutation(self, step: TheoremStep, execution: SymbolicRun, obligation: Obligation) -> str | None:
         formulas = [*obligation.premises, z3.Not(obligation.goal)]
         solver = self._solver(execution, formulas)
         text = solver.sexpr()
@@ -138,7 +138,7 @@ class _Prover:
             )
         )
 
-    def _causes(self, execution: Execution, formulas: list[Term], model: Term) -> Iterator[str]:
+    def _causes(self, execution: SymbolicRun, formulas: list[Term], model: Term) -> Iterator[str]:
         """The arbitrary values on the failing path, and the last tests that could not have gone the other way."""
         on_path = [each for each in execution.guesses if _value_in(model, execution, execution.as_term(each.guard))]
         if values := dict.fromkeys(each.source for each in on_path if not z3.is_bool(each.term)):
@@ -152,15 +152,15 @@ class _Prover:
         if tests := list(islice(needed, TESTS_SHOWN)):
             yield f"It happens where {', and '.join(reversed(tests))}."
 
-    def _unreached(self, executions: dict[TheoremStep, Execution]) -> Iterator[str]:
-        def reaches(execution: Execution, situation: str) -> bool:
+    def _unreached(self, executions: dict[TheoremStep, SymbolicRun]) -> Iterator[str]:
+        def reaches(execution: SymbolicRun, situation: str) -> bool:
             ways = (facts for name, facts in execution.reached if name == situation)
             return any(self._model(self._solver(execution, facts)) is not None for facts in ways)
 
         yield from (f"the end of {step}" for step, run in executions.items() if not reaches(run, ITS_END))
         yield from (each for each in self.theorem.situations if not any(reaches(r, each) for r in executions.values()))
 
-    def _solver(self, execution: Execution, formulas: Sequence[Term]) -> Term:
+    def _solver(self, execution: SymbolicRun, formulas: Sequence[Term]) -> Term:
         solver = z3.SimpleSolver(ctx=execution.context)
         solver.add(*formulas)
         return solver
@@ -176,7 +176,7 @@ class _Prover:
         return solver.model() if answer == z3.sat else None
 
 
-def _value_in(model: Term, execution: Execution, term: Term) -> Any:
+def _value_in(model: Term, execution: SymbolicRun, term: Term) -> Any:
     if isinstance(term, str):
         return list(model.get_universe(execution.sort(term)) or ())
     value = model.eval(term, True)

@@ -75,7 +75,7 @@ def _ensemble_systems(draw: st.DrawFn, most_instances: int) -> System:
     return System(models | {"chain": ModelConfig(instances=(), ensemble=chain)})
 
 
-class _Turn(NamedTuple):
+class _ClientTurn(NamedTuple):
     """A client sends one request, and the server then runs for a while."""
 
     sequence: int
@@ -87,7 +87,7 @@ class _Turn(NamedTuple):
 
 
 _TURNS = st.builds(
-    _Turn,
+    _ClientTurn,
     st.integers(1, 4),
     st.sampled_from((False, False, True)),
     st.sampled_from((0, 0, 1)),
@@ -105,7 +105,7 @@ class _SequenceTraffic(SchedulerMachine):
         self.open: set[int] = set()  # as the clients see it: they do not know of the reaper
 
     @rule(turns=st.lists(_TURNS, min_size=4, max_size=10))
-    def clients_take_turns(self, turns: list[_Turn]) -> None:
+    def clients_take_turns(self, turns: list[_ClientTurn]) -> None:
         for sequence, end, shape, timeout_us, pause_us, executions_end in turns:
             start = sequence not in self.open
             self.open = self.open - {sequence} if end else self.open | {sequence}

@@ -43,13 +43,13 @@ class DrawnCurve:
 
 
 @dataclass(frozen=True)
-class Chart:
+class DrawnPlot:
     x: Axis
     y: Axis
     curves: Sequence[DrawnCurve]
 
 
-def chart(plot: LinePlot) -> Chart:
+def chart(plot: LinePlot) -> DrawnPlot:
     points = [point for curve in plot.curves for point in curve.points]
     xs = [x for x, _ in points] + ([plot.x_reference.value] if plot.x_reference else [])
     ys = [y for _, y in points if y is not None] + ([plot.reference.value] if plot.reference else [])
@@ -59,7 +59,9 @@ def chart(plot: LinePlot) -> Chart:
     y_axis = (
         _log_axis(min(positive), max(positive)) if plot.log_y and positive else _even_axis(min([0, *ys]), max([0, *ys]))
     )
-    return Chart(x_axis, y_axis, [_drawn(curve, number, x_axis, y_axis) for number, curve in enumerate(plot.curves)])
+    return DrawnPlot(
+        x_axis, y_axis, [_drawn(curve, number, x_axis, y_axis) for number, curve in enumerate(plot.curves)]
+    )
 
 
 def tick_text(value: float) -> str:

@@ -57,7 +57,7 @@ class Box:
 UNSET = Box(None)  # a field that has no value
 
 
-class Layout:
+class FieldLayout:
     """A class, and the fields that an object of it has."""
 
     def __init__(self, kind: type, names: tuple[str, ...]) -> None:
@@ -76,13 +76,13 @@ def _slots_of(kind: type) -> tuple[str, ...]:
 
 
 @cache
-def _layout(kind: type, in_its_dict: tuple[str, ...]) -> Layout:
+def _layout(kind: type, in_its_dict: tuple[str, ...]) -> FieldLayout:
     """It is the same whatever order the fields were set in, and whether or not the marked ones have been emptied."""
     slots = _slots_of(kind)
     return _one_layout(kind, slots + tuple(sorted({*in_its_dict, *marks_of(kind)} - {*slots})))
 
 
-_one_layout = cache(Layout)
+_one_layout = cache(FieldLayout)
 _call = cache(partial)
 
 

@@ -45,7 +45,7 @@ class Guess:
 
 
 class StateTable:
-    def __init__(self, execution: "Execution", name: str, *sorts: str) -> None:
+    def __init__(self, execution: "SymbolicRun", name: str, *sorts: str) -> None:
         """The last sort is that of its values. It starts out arbitrary."""
         self.execution = execution
         self.name = name
@@ -72,14 +72,14 @@ class StateTable:
 
 
 @dataclass
-class Rehearsal:
+class TrialWrites:
     """What a piece of code would do: the tables that it writes, as they end up."""
 
     written: dict[StateTable, Lookup] = field(default_factory=dict)
     exact: bool = True  # it met no arbitrary value
 
 
-class Execution:
+class SymbolicRun:
     def __init__(self) -> None:
         self.context = new_solver_context()
         self.guard: Term = True
@@ -147,13 +147,13 @@ class Execution:
         self.reached.append((situation, (*self._premises(), self.as_term(condition))))
 
     @contextmanager
-    def rehearsal(self) -> Iterator[Rehearsal]:
+    def rehearsal(self) -> Iterator[TrialWrites]:
         """Runs a block to see what it does, and then undoes it."""
         guard, self.guard = self.guard, True
         bodies, symbols = [table.body for table in self.tables], self._symbols
         records = (self.facts, self.obligations, self.guesses, self.reached)
         lengths = [len(record) for record in records]
-        yield (rehearsal := Rehearsal())
+        yield (rehearsal := TrialWrites())
         rehearsal.exact = self._symbols == symbols
         for table, body in zip(self.tables, bodies, strict=True):
             if table.body is not body:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 import z3
 
-from stallproof.checks.engines.proofs.symbolic.execution import Execution, Lookup, Rehearsal
+from stallproof.checks.engines.proofs.symbolic.execution import Lookup, SymbolicRun, TrialWrites
 from stallproof.checks.engines.proofs.symbolic.logic import (
     Term,
     Unsupported,
@@ -72,7 +72,7 @@ def run_loop(world: World, source: str, members: Members | None, one_pass: Calla
 
 
 def _pointwise_invariant(
-    execution: Execution, sort: str, item: Term, rehearsal: Rehearsal, gets_through: Term
+    execution: SymbolicRun, sort: str, item: Term, rehearsal: TrialWrites, gets_through: Term
 ) -> LoopInvariant:
     """With nothing visited it says that the tables are as they are, so it holds at the start."""
     changes = [(table, table.now(), after(item)) for table, after in rehearsal.written.items()]

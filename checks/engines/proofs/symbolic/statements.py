@@ -23,7 +23,7 @@ RESULT = "the result"  # held among the variables, under a name that none can ha
 MOST_DEPTH = 20
 
 
-class NotModelled(Exception):
+class UnsupportedAt(Exception):
     """`Unsupported`, with the place in the code."""
 
 
@@ -89,7 +89,7 @@ class FunctionRunner(ExpressionEvaluator):
             try:
                 self._statement(statement)
             except Unsupported as reason:
-                raise NotModelled(f"{reason}, at {self.definition.quote(statement)}") from None
+                raise UnsupportedAt(f"{reason}, at {self.definition.quote(statement)}") from None
 
     def _statement(self, node: ast.stmt) -> None:
         execution = self.execution

@@ -8,7 +8,7 @@ from typing import Any
 
 import z3
 
-from stallproof.checks.engines.proofs.symbolic.execution import Execution, Lookup, StateTable
+from stallproof.checks.engines.proofs.symbolic.execution import Lookup, StateTable, SymbolicRun
 from stallproof.checks.engines.proofs.symbolic.logic import Term, Unsupported, choose, negated
 
 Value = Any
@@ -35,7 +35,7 @@ class Ref:
     distinct: bool = True  # whether two identities mean two objects
 
 
-def optional(execution: Execution, kind: type, sort: str, identity: Term) -> Ref:
+def optional(execution: SymbolicRun, kind: type, sort: str, identity: Term) -> Ref:
     """An object, or None."""
     return Ref(kind, sort, identity, absent=identity == execution.none(sort))
 
@@ -46,7 +46,7 @@ class SymbolicCollection:
     mutable = True  # so it must not reach code that the proof does not see
     table: StateTable | None = None  # where it is part of the state
 
-    def __init__(self, execution: Execution) -> None:
+    def __init__(self, execution: SymbolicRun) -> None:
         self.execution = execution
 
     def truth(self) -> Term:
@@ -74,7 +74,7 @@ class Members(SymbolicCollection):
 
     def __init__(
         self,
-        execution: Execution,
+        execution: SymbolicRun,
         sort: str,
         has: Lookup,
         value_of: Callable[[Term], Value],
@@ -139,7 +139,7 @@ def forgotten(*values: Value) -> Anything:
     return next((value for value in values if isinstance(value, Anything)), ANYTHING)
 
 
-def identity_of(execution: Execution, value: Value, sort: str) -> Term:
+def identity_of(execution: SymbolicRun, value: Value, sort: str) -> Term:
     """Which object of that sort the value is."""
     if isinstance(value, Ref) and value.sort == sort:
         return value.identity
@@ -148,7 +148,7 @@ def identity_of(execution: Execution, value: Value, sort: str) -> Term:
     return execution.none(sort) if value is None else execution.guess(sort, forgotten(value).source())
 
 
-def merged(execution: Execution, condition: Term, if_true: Value, if_false: Value) -> Value:
+def merged(execution: SymbolicRun, condition: Term, if_true: Value, if_false: Value) -> Value:
     if isinstance(condition, bool) or if_true is if_false:
         return if_false if condition is False else if_true
     both = (if_true, if_false)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from stallproof.checks.engines.proofs.symbolic.execution import Execution, Lookup
+from stallproof.checks.engines.proofs.symbolic.execution import Lookup, SymbolicRun
 from stallproof.checks.engines.proofs.symbolic.logic import Term
 from stallproof.checks.engines.proofs.symbolic.values import Members, Value
 
@@ -32,7 +32,7 @@ class World:
     not_entered: ClassVar[tuple[str, ...]] = ()  # methods that only lead to other steps, by qualified name
 
     def __init__(self) -> None:
-        self.execution = Execution()
+        self.execution = SymbolicRun()
 
     def invariant(self) -> Term:
         raise NotImplementedError

@@ -10,7 +10,7 @@ from stallproof.reports.document.blocks import (
     Block,
     Bullets,
     DetailLimits,
-    Listing,
+    IndexEntry,
     Outline,
     PageIndex,
     Paragraph,
@@ -121,7 +121,7 @@ def _claim(claim: Claim, limits: DetailLimits, numbers: dict[str, int]) -> Secti
         blocks.append(
             Section("The run that shows it", list(counterexample_blocks(evidence.counterexample)), folded=True)
         )
-    listing = Listing(evidence.ruling, claim.source, [claim.id])
+    listing = IndexEntry(evidence.ruling, claim.source, [claim.id])
     return Section(
         f"{evidence.ruling}[{claim.id}]", blocks, RULING_TONES[evidence.ruling], anchor=claim.id, listing=listing
     )

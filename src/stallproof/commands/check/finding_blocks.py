@@ -12,7 +12,7 @@ from stallproof.reports.document.blocks import (
     Block,
     Code,
     DetailLimits,
-    Listing,
+    IndexEntry,
     Paragraph,
     Quote,
     Section,
@@ -92,7 +92,7 @@ def _every_finding(findings: Sequence[Finding], limits: DetailLimits, anchors: U
                 folded = repeated or len(with_evidence) > MOST_OPEN_TRACES
                 blocks.append(Section("How it happens", evidence, folded=folded))
         names = names_of(finding)
-        listing = Listing(finding.level, finding.rule, names)
+        listing = IndexEntry(finding.level, finding.rule, names)
         yield replace(_section(finding, blocks), anchor=anchors.new(finding.rule, names[0]), listing=listing)
 
 
@@ -207,7 +207,7 @@ def _undecided(items: Sequence[Undecided], limits: DetailLimits, anchors: Unique
     whole = len(groups) if len(groups) <= limits.whole + 1 else limits.whole
     for alike in groups[:whole]:
         first = alike[0]
-        listing = Listing("undecided", first.cause, names_of(first))
+        listing = IndexEntry("undecided", first.cause, names_of(first))
         yield replace(_open_question(alike, limits), anchor=anchors.new("undecided", first.id), listing=listing)
     if rest := [item for alike in groups[whole:] for item in alike]:
         lines = [f"[{item.id}] {one_line(item.settle)}" for item in rest]

@@ -9,12 +9,12 @@ those that hit all but one, such as a `return` inside the loop. A fault is certa
 no handle of it was lost (see `answers`).
 """
 
-from stallproof.readers.calls.lifecycle import Executions
+from stallproof.readers.calls.lifecycle import FollowedBatches
 from stallproof.readers.calls.values import NONE, Atom, Const, Dictionary, Listing, items_of, join, lengths_of
 from stallproof.spec.inputs.calls import AnswerFault, AnswerSlip, SourceLine
 
 
-def fault_of_any_batch(seen: Executions, decoupled: bool, execute_at: SourceLine) -> AnswerFault | None:
+def fault_of_any_batch(seen: FollowedBatches, decoupled: bool, execute_at: SourceLine) -> AnswerFault | None:
     log, returned = seen.answers, join(seen.results)
     finishes = bool(log.finished or log.lost)
     values = [atom for atom in returned if _is_surely_a_value(atom)]
@@ -39,7 +39,7 @@ def _is_surely_a_value(atom: Atom) -> bool:
     return isinstance(atom, Listing | Dictionary) or (isinstance(atom, Const) and atom.value is not None)
 
 
-def fault_of_a_pair(seen: Executions, execute_at: SourceLine) -> AnswerFault | None:
+def fault_of_a_pair(seen: FollowedBatches, execute_at: SourceLine) -> AnswerFault | None:
     log = seen.answers
     if _surely_drops_one(seen):
         if log.loop_left:
@@ -51,7 +51,7 @@ def fault_of_a_pair(seen: Executions, execute_at: SourceLine) -> AnswerFault | N
     return None
 
 
-def _surely_drops_one(seen: Executions) -> bool:
+def _surely_drops_one(seen: FollowedBatches) -> bool:
     log, returned = seen.answers, join(seen.results)
     unsent = [position for position in (0, 1) if not log.may_finish(position)]
     if not unsent:

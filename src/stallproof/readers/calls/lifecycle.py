@@ -40,7 +40,7 @@ from stallproof.spec.inputs.calls import Phase, ServerUse, SourceLine
 
 
 @dataclass
-class Executions:
+class FollowedBatches:
     """What came of following `execute` on one kind of batch, again and again until nothing new was seen."""
 
     answers: AnswerLog = field(default_factory=AnswerLog)
@@ -66,7 +66,7 @@ class Lifecycle:
         self.has_execute = False
         self.raising_steps: set[str] = set()  # the steps of the load that raise on every path
         self.execute_at = SourceLine(m.sources.shown(m.model.entry), 1)
-        self.executions = Executions()
+        self.executions = FollowedBatches()
         self._model: Value = ()
         self._loaded_mark = 0
 
@@ -93,13 +93,13 @@ class Lifecycle:
                 self.execute_at = SourceLine(m.sources.shown(function.file), function.node.lineno)
         self._loaded_mark = m.heap.mark()
 
-    def serve(self, is_enough: Callable[[Executions], bool]) -> None:
+    def serve(self, is_enough: Callable[[FollowedBatches], bool]) -> None:
         """Follows executions of a batch of any size, until there is nothing new in them or `is_enough` says so."""
         self._follow_executions(self.executions, Items(((ANY_REQUEST,),), exact=False), is_enough)
 
-    def serve_pairs(self, is_enough: Callable[[Executions], bool]) -> Executions:
+    def serve_pairs(self, is_enough: Callable[[FollowedBatches], bool]) -> FollowedBatches:
         """Goes back to the model as it was loaded, and follows executions of just two requests."""
-        m, pairs = self.m, Executions()
+        m, pairs = self.m, FollowedBatches()
         m.heap.undo(self._loaded_mark)
         m.answers, m.batch_of_two = pairs.answers, True
         m.followed.clear()
@@ -139,7 +139,9 @@ class Lifecycle:
             )
             self.m.decoupled = truth(join(chosen))
 
-    def _follow_executions(self, executions: Executions, batch: Items, is_enough: Callable[[Executions], bool]) -> None:
+    def _follow_executions(
+        self, executions: FollowedBatches, batch: Items, is_enough: Callable[[FollowedBatches], bool]
+    ) -> None:
         m = self.m
         executions.answers = m.answers
         execute = partial(self._execute, executions, batch)
@@ -162,7 +164,7 @@ class Lifecycle:
         found = self.m.contain(lambda: self.m.attribute(owner, name)) or ()
         return tuple(atom for atom in found if isinstance(atom, Bound | Function))
 
-    def _execute(self, executions: Executions, batch: Items) -> Value:
+    def _execute(self, executions: FollowedBatches, batch: Items) -> Value:
         m = self.m
         m.task, m.past_requests = m.executing, False
         for position in list(m.senders_on_path.cells):

@@ -24,7 +24,7 @@ from stallproof.readers.calls.heap import Cell, Changes, Heap
 from stallproof.readers.calls.reach import Reach
 from stallproof.readers.calls.sources import SourceFiles
 from stallproof.readers.calls.subject import PythonModel
-from stallproof.readers.calls.tasks import PythonTask, Sending
+from stallproof.readers.calls.tasks import PythonTask, SentCall
 from stallproof.readers.calls.values import (
     EMPTY,
     NONE,
@@ -135,7 +135,7 @@ class Machine(ABC):
         self.events = 0  # requests sent, tasks started and waits
         self.clock = 0  # moves with each request sent and each turn of a loop
 
-        self.sendings: list[Sending] = []
+        self.sendings: list[SentCall] = []
         self.server_uses: list[tuple[ServerUse, PythonTask]] = []
         self.uses_server_in: set[Phase] = set()
         self.refused: list[ServerUse] = []  # in a rehearsal

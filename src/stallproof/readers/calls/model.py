@@ -7,7 +7,7 @@ from functools import partial
 
 from stallproof.readers.calls.answer_faults import fault_of_a_pair, fault_of_any_batch
 from stallproof.readers.calls.interpreter import Interpreter
-from stallproof.readers.calls.lifecycle import Executions, Lifecycle, LoadFails
+from stallproof.readers.calls.lifecycle import FollowedBatches, Lifecycle, LoadFails
 from stallproof.readers.calls.machine import Machine, Rehearsal, TooMuchWork
 from stallproof.readers.calls.sources import SourceFiles, mentions
 from stallproof.readers.calls.subject import PythonModel
@@ -23,7 +23,7 @@ def read_model_code(model: PythonModel, sources: SourceFiles) -> ModelCode:
     return _with_answers(life, code)  # last, as it follows `execute` anew
 
 
-def _is_plainly_sound(life: Lifecycle, seen: Executions) -> bool:
+def _is_plainly_sound(life: Lifecycle, seen: FollowedBatches) -> bool:
     """Later executions can only show more requests answered, so they matter for a fault, and for calls."""
     m = life.m
     if m.reach.may_use_server(m.model.entry) or m.problems or not seen.results:

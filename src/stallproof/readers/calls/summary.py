@@ -7,7 +7,7 @@ from dataclasses import replace
 from stallproof.readers.calls.lifecycle import Lifecycle
 from stallproof.readers.calls.machine import Machine
 from stallproof.readers.calls.sources import MAX_FOLDERS, mentions, python_files, request_lines
-from stallproof.readers.calls.tasks import Sending, WaitedTasks, strongest
+from stallproof.readers.calls.tasks import SentCall, WaitedTasks, strongest
 from stallproof.readers.calls.triton_api import SEQUENCE_END, SEQUENCE_START, may_have_flag, surely_has_flag
 from stallproof.readers.calls.values import NONE, Const, UnknownValue, join, source_of
 from stallproof.readers.files import shown
@@ -37,7 +37,7 @@ def _calls_seen(life: Lifecycle) -> Iterator[Call]:
     waiting = WaitedTasks(m.executing, m.tasks)
     left_running = _is_left_running(life)
     callees = {sending: list(_callees(sending)) for sending in m.sendings}
-    peers: dict[str | None, dict[object, Sending]] = defaultdict(dict)  # by callee, one sending for each site
+    peers: dict[str | None, dict[object, SentCall]] = defaultdict(dict)  # by callee, one sending for each site
     for sending, calls in callees.items():
         for call in calls:
             peers[call.callee].setdefault((sending.site, sending.request), sending)
@@ -55,7 +55,7 @@ def _calls_seen(life: Lifecycle) -> Iterator[Call]:
             yield _with_arguments(m, timed, sending, peers[call.callee].values())
 
 
-def _with_arguments(m: Machine, call: Call, sending: Sending, peers: Collection[Sending]) -> Call:
+def _with_arguments(m: Machine, call: Call, sending: SentCall, peers: Collection[SentCall]) -> Call:
     """`peers` go to the same callee. One on another branch may be what the code chooses when this one would fail."""
     request = sending.request
     call = replace(call, may_start_sequence=may_have_flag(m, request, SEQUENCE_START))
@@ -84,7 +84,7 @@ def _is_left_running(life: Lifecycle) -> bool | None:
     return True if results == NONE else None if Const(None) in results else False
 
 
-def _callees(sending: Sending) -> Iterator[Call]:
+def _callees(sending: SentCall) -> Iterator[Call]:
     request = sending.request
     place = Call(None, shown(request.file), request.line)
     numbers = [atom.value if isinstance(atom, Const) else None for atom in request.version]

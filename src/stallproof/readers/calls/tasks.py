@@ -27,7 +27,7 @@ class PythonTask(Atom):
 
 
 @dataclass(frozen=True)
-class Sending:
+class SentCall:
     request: BuiltRequest
     task: PythonTask
     blocks_thread: bool
@@ -40,7 +40,7 @@ class Sending:
     def site(self) -> Hashable:
         return self.place, self.request.line, self.may_stream, self.request.has_id, self.request.flags
 
-    def may_replace(self, other: "Sending") -> bool:
+    def may_replace(self, other: "SentCall") -> bool:
         """Whether the two may lie on different branches, so that only one of them is ever made."""
         return self.site not in other.after and other.site not in self.after
 

@@ -11,7 +11,7 @@ from functools import partial
 from stallproof.readers.calls.answers import ANY_POSITION
 from stallproof.readers.calls.containers import any_item, iterate
 from stallproof.readers.calls.machine import Machine, PathEnds, Rehearsal
-from stallproof.readers.calls.tasks import Sending
+from stallproof.readers.calls.tasks import SentCall
 from stallproof.readers.calls.values import (
     ANY_REQUEST,
     NONE,
@@ -94,7 +94,7 @@ def _send(m: Machine, request: BuiltRequest, blocks_thread: bool, streams: bool 
     m.events += 1
     m.risky_calls += 1
     before = frozenset(site for site, sent in m.sent_on_path.cells.items() if sent == NONE)
-    sending = Sending(request, m.task, blocks_thread, m.here(), m.phase, streams is not False, before)
+    sending = SentCall(request, m.task, blocks_thread, m.here(), m.phase, streams is not False, before)
     m.sendings.append(sending)
     m.uses_server_in.add(m.phase)
     m.heap.store(m.sent_on_path, sending.site, NONE)
