@@ -71,7 +71,7 @@ def test_settling_an_unresolved_call(project, add_models, declared, expected):
 @pytest.mark.parametrize(
     ("initialize", "execute", "expected"),
     [
-        ('call("router")', "call(requests[0].request_id())", (1, ["call-cycle"])),
+        ('call("router")', "call(requests[0].request_id())", (1, ["call-cycle", "load-error"])),
         ("pass", "threading.Thread(target=call, args=(requests[0].request_id(),)).start()", (0, [])),
     ],
 )
