@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support import ROOT, eventually
@@ -35,8 +36,11 @@ WITHOUT_STALLPROOF = "import sys; sys.modules['stallproof'] = None\n"
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
-    return bool(state) and not state.startswith("Z")
+    """Starts no program: a worker that the pool forks meanwhile would inherit its pipe, and keep it open for good."""
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def hung(folder, count):
