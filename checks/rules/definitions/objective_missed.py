@@ -1,7 +1,10 @@
 """A latency objective of the settings that the model's forecast does not meet."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from stallproof.checks.rules.definitions._examples import edited
 from stallproof.checks.rules.deployment import Deployment
@@ -11,7 +14,9 @@ from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.load import Objective
 from stallproof.spec.results.findings import Finding, Level
-from stallproof.spec.results.forecast import Forecast
+
+if TYPE_CHECKING:
+    from stallproof.spec.results.forecast import Forecast
 
 ENTRY = Entry(
     id="objective-missed",

@@ -26,6 +26,7 @@ class LazyCommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
+        _tune_interpreter()
         command: click.Command = getattr(importlib.import_module(f"{commands.__name__}.{cmd_name}.cli"), cmd_name)
         return command
 
@@ -59,7 +60,10 @@ def _internal_error(error: BaseException) -> str:
 @click.version_option(package_name="stallproof", prog_name="stallproof")
 def main() -> None:
     """Finds stalls, deadlocks and misleading queue metrics in Triton Inference Server deployments."""
-    # Searches make millions of small objects and few cycles. Collecting less often saves a fifth of their time.
+
+
+def _tune_interpreter() -> None:
+    # Imports and searches make millions of small objects and few cycles. Collecting less often saves a fifth.
     gc.set_threshold(100_000, 50, 100)
     # Python 3.11 alone has this fallback. Members are found without it, but its presence makes `Action.TAKE` four
     # times slower to look up, and the scheduler's steps do little else.

@@ -35,3 +35,10 @@ def test_the_step_table_names_each_figures_model_and_idle_is_never_negative():
     assert {state["idle"] for state in states if state["model"] == "one"} == {"0", "1"}
     assert {state["idle"] for state in states if state["model"] == "five"} == {"4", "5"}
     assert max(state["backlog"] for state in states) == "2"
+
+
+def test_a_long_run_says_how_far_single_choices_were_judged(capsys):
+    for count, is_said in ((5, False), (600, True)):
+        requests = tuple(Request(f"r{n}", n, "m") for n in range(count))
+        emit(simulate(Scenario(System({"m": ModelConfig()}), requests, 1000)), "text", None)
+        assert ("judged only in the first 2,000" in " ".join(capsys.readouterr().out.split())) is is_said

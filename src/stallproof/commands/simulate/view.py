@@ -56,7 +56,7 @@ class SimulateView(View):
             steps = [f"`stallproof explain {violated[0]}` gives the cause and the cure."]
             steps += _ways_out(run)
         else:
-            result = Paragraph("No property is violated in this run.", tone=Tone.GOOD)
+            result = Paragraph(f"No property is violated in this run.{_not_judged(run)}", tone=Tone.GOOD)
             steps = ["`stallproof replay FILE` runs the same file on a real Triton."]
         return Outline(titled(self.command, self.file), blocks, result, steps)
 
@@ -93,6 +93,15 @@ def opening(scenario: Scenario) -> Iterator[Block]:
     yield Paragraph(scenario_assumed_text(scenario), "Assumed")
     if scenario.about:
         yield Paragraph(scenario.about, "Scenario")
+
+
+def _not_judged(run: Run) -> str:
+    if len(run.trace) >= run.steps:
+        return ""
+    return (
+        f" Single choices, such as the order in which requests leave a queue, were judged only in the first "
+        f"{len(run.trace):,} of its {run.steps:,} steps."
+    )
 
 
 def _ways_out(run: Run) -> list[str]:
