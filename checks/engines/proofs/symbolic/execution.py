@@ -9,6 +9,7 @@ goal follows from the facts so far, on those paths.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import z3
 
@@ -151,7 +152,7 @@ class SymbolicRun:
         """Runs a block to see what it does, and then undoes it."""
         guard, self.guard = self.guard, True
         bodies, symbols = [table.body for table in self.tables], self._symbols
-        records = (self.facts, self.obligations, self.guesses, self.reached)
+        records: tuple[list[Any], ...] = (self.facts, self.obligations, self.guesses, self.reached)
         lengths = [len(record) for record in records]
         yield (rehearsal := TrialWrites())
         rehearsal.exact = self._symbols == symbols
