@@ -11,6 +11,7 @@ import coverage
 
 from stallproof import impl
 from stallproof.checks.engines.not_run_reasons import REASONS
+from stallproof.spec.python_source import parse_python
 from stallproof.spec.results.verdicts import NotRun
 
 Returned = TypeVar("Returned")
@@ -36,7 +37,7 @@ def with_coverage(work: Callable[[], Returned]) -> tuple[Returned, tuple[NotRun,
 def _not_run(path: Path, folder: Path, facts: dict[str, Any]) -> Iterator[NotRun]:
     """Only the bodies of functions count: the rest ran on import, before the measuring began."""
     source = path.read_text(encoding="utf-8")
-    lines, functions = source.splitlines(), dict(_function_of_each_line(ast.parse(source)))
+    lines, functions = source.splitlines(), dict(_function_of_each_line(parse_python(source)))
     missing = set(facts["missing_lines"])
     gaps: list[tuple[int, int | None]] = [(line, None) for line in missing]
     gaps += [(line, to) for line, to in facts["missing_branches"] if line not in missing and to not in missing]

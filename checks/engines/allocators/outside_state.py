@@ -21,6 +21,7 @@ from stallproof.checks.engines.allocators.user import UserAllocator
 from stallproof.checks.harness.crashes import endless_steps_raised
 from stallproof.spec.errors import InputError
 from stallproof.spec.protocols.allocation import AllocationProtocol
+from stallproof.spec.python_source import parse_python
 from stallproof.spec.triton.allocator import Resources, StagedInstance
 
 BUSY = Sketch(((2, (2, 1, 1)), (1, (0, 1, 0))), ((), (), ())).system()
@@ -86,7 +87,7 @@ def _variables_read(policy: Any, seen: set[object], own: object = None) -> Itera
 def _paths_read(function: FunctionType) -> Iterator[tuple[tuple[str, ...], int]]:
     """Each `name` or `name.attribute` that it reads, with the line. Without its source, none."""
     with suppress(OSError, SyntaxError):
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
+        tree = parse_python(textwrap.dedent(inspect.getsource(function.__code__)))
         parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
         for node in ast.walk(tree):
             if isinstance(node, ast.Name) and not _only_added_to(node, parents):

@@ -16,6 +16,7 @@ from types import FunctionType
 
 from stallproof import impl
 from stallproof.checks.engines.proofs.symbolic.logic import Unsupported
+from stallproof.spec.python_source import parse_python
 
 
 @dataclass(eq=False)
@@ -137,7 +138,7 @@ class ImplSource:
     def _tree(self, function: FunctionType) -> ast.FunctionDef:
         file = function.__code__.co_filename
         if file not in self._files:
-            module = ast.parse(textwrap.dedent("".join(linecache.getlines(file))))
+            module = parse_python(textwrap.dedent("".join(linecache.getlines(file))))
             self._files[file] = {
                 min([node.lineno, *(each.lineno for each in node.decorator_list)]): node
                 for outer in module.body

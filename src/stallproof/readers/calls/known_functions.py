@@ -34,6 +34,7 @@ from stallproof.readers.calls.values import (
     only,
     truth,
 )
+from stallproof.spec.python_source import parse_python
 
 SET_ATTRIBUTES = "__dict__.update"
 _MAX_RANGE = 32
@@ -221,7 +222,7 @@ def _named_tuple(m: Machine, arguments: Arguments) -> Value:
     names = spelled.replace(",", " ").split() if isinstance(spelled, str) else map(only, iterate(m, listed).values)
     fields = [f"    {name}: object\n" for name in names if isinstance(name, str) and name.isidentifier()]
     try:
-        (node,) = ast.parse(f"class _(NamedTuple):\n{''.join(fields)}").body
+        (node,) = parse_python(f"class _(NamedTuple):\n{''.join(fields)}").body
     except SyntaxError:
         return UNKNOWN
     assert isinstance(node, ast.ClassDef)

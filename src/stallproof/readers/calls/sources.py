@@ -11,6 +11,7 @@ from pathlib import Path
 
 from stallproof.readers.files import read_bytes, shown
 from stallproof.spec.errors import InputError
+from stallproof.spec.python_source import parse_python
 
 MAX_SOURCE_BYTES = 2 * 1024 * 1024  # a syntax tree takes some hundred times the memory of its source
 MAX_FOLDERS = 5_000
@@ -75,7 +76,7 @@ def _newer_syntax(line: str) -> str | None:
 def _parse(source: bytes) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return ast.parse(source)
+        return parse_python(source)
 
 
 def _is_generator(function: ast.AST) -> bool:
