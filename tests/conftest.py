@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import settings
 
+from stallproof.checks.replay.installation import find_installation
+from stallproof.spec.errors import InputError
 from tests.support import SHARED, cli_json
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -28,3 +30,11 @@ def project(tmp_path, monkeypatch):
 def full_verify():
     """The exit code and the JSON of `verify` with no flags, which takes a minute and so is run once."""
     return cli_json("verify")
+
+
+@pytest.fixture(scope="session")
+def triton():
+    try:
+        return find_installation()
+    except InputError as error:
+        pytest.skip(str(error))

@@ -9,7 +9,7 @@ from functools import cached_property
 from stallproof.spec.inputs.calls import Call
 from stallproof.spec.inputs.conduct import Conduct, ModelControl
 from stallproof.spec.inputs.load import Objective
-from stallproof.spec.results.edits import SetField
+from stallproof.spec.results.edits import MendSlips, SetField
 from stallproof.spec.triton.config import ModelConfig, ServerConfig
 from stallproof.spec.triton.releases import DEFAULT_RELEASE, Release
 
@@ -43,6 +43,8 @@ class Refusal:
     cause: str
     fix: str
     line: int | None = None  # where the text cannot be parsed, so that no field has a line
+    # The first thing that `fix` says, as an edit: a field and its new value, or None to remove it.
+    edit: tuple[str, object | None] | MendSlips | None = None
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,21 @@ class Variant:
 
 
 @dataclass(frozen=True)
+class Tensor:
+    name: str  # in the ensemble
+    data_type: str  # "TYPE_FP32"
+    dims: tuple[int, ...]
+    batched: bool  # a batch dimension comes before `dims`
+
+
+@dataclass(frozen=True)
 class Step:
     model: str
     version: int | None
     inputs: frozenset[str]  # the ensemble's tensors
     outputs: frozenset[str]
     setting: str  # "ensemble_scheduling.step.2.model_name"
+    smallest_output: Tensor | None = None  # of those whose type and shape the configs give
 
     @property
     def number(self) -> int:
@@ -86,6 +97,9 @@ class Model:
     unresolved: tuple[Unknown, ...] = ()  # calls and steps with no known callee, and code that could not be read
     unresolved_may_hold: bool = False
     variable_inputs: tuple[str, ...] = ()  # the paths of their dims
+    input_names: frozenset[str] = frozenset()
+    ignores_extra_inputs: bool = False  # a Python model that does not go through its inputs, and so can be given more
+    parameters: Mapping[str, str] = field(default_factory=dict)  # the path of each one's value, to that value in quotes
     engine: str | None = None  # one that keeps a queue of its own
     backend: str = ""  # empty for an ensemble, and where only missing weights would tell
     platform: str = ""

@@ -2,14 +2,42 @@
 
 from dataclasses import dataclass
 
+from stallproof.spec.triton.releases import Release
+
 
 @dataclass(frozen=True)
 class SetField:
     """Sets or removes one field of a `config.pbtxt`. The blocks around it are added where they are missing."""
 
     file: str
-    path: str  # "dynamic_batching.default_queue_policy.max_queue_size", "instance_group.0.count"
+    path: (
+        str  # "dynamic_batching.default_queue_policy.max_queue_size", "instance_group.0.count"; "input.+" adds an item
+    )
     value: str | None  # as a config writes it: `4`, `"name"`, `[1, 2]`, `{ count: 2 }`. None removes the field.
+
+
+@dataclass(frozen=True)
+class MoveLast:
+    """Moves one item of a list in a `config.pbtxt` behind the others."""
+
+    file: str
+    path: str  # "ensemble_scheduling.step.0"
+
+
+@dataclass(frozen=True)
+class MendSlips:
+    """Mends each slip of typing in a `config.pbtxt` that can be read in only one way, such as a `//` comment."""
+
+    file: str
+    release: Release  # whose fields the config may use
+
+
+@dataclass(frozen=True)
+class CopyModel:
+    """Copies a model's folder to a new one beside it. The changes that follow may edit the copy's config."""
+
+    file: str  # the copy's config
+    original: str  # the model's config
 
 
 @dataclass(frozen=True)
@@ -22,7 +50,7 @@ class ReplaceText:
     new: str
 
 
-Change = SetField | ReplaceText
+Change = SetField | MoveLast | MendSlips | CopyModel | ReplaceText
 
 
 @dataclass(frozen=True)

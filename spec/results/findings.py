@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
-from stallproof.spec.results.edits import Change, TextEdit
+from stallproof.spec.results.edits import Change, CopyModel, TextEdit
 from stallproof.spec.results.query_counterexample import QueryCounterexample
 from stallproof.spec.results.run import Run
 from stallproof.spec.results.servers import LaunchedServer
@@ -50,13 +50,17 @@ class Finding:
     fixes: tuple[Fix, ...] = ()  # the alternatives of `fix`, best first, where the rule gives them apart
     changes: tuple[Change, ...] = ()  # those of the first fix that is an edit
     edits: tuple[TextEdit, ...] = ()  # the same, as lines of the user's files
+    quote: str = ""  # the text of `line`
+    patch: str = ""  # `edits` as a unified diff
+
+    @property
+    def copies(self) -> dict[str, str]:
+        """The config of each model that `changes` add as a copy, and that of its original."""
+        return {change.file: change.original for change in self.changes if isinstance(change, CopyModel)}
 
     def with_fixes(self, *fixes: Fix) -> "Finding":
         changes = next((fix.changes for fix in fixes if fix.changes), ())
         return replace(self, fix=fix_text(fixes), fixes=fixes, changes=changes)
-
-    quote: str = ""  # the text of `line`
-    patch: str = ""  # `edits` as a unified diff
 
 
 @dataclass(frozen=True)

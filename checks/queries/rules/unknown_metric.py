@@ -13,6 +13,7 @@ from stallproof.checks.queries.expand.metrics import (
     queue_selectors,
 )
 from stallproof.checks.queries.expand.prepared import PreparedQuery, WaitExpression
+from stallproof.checks.queries.expand.readiness import as_missing_series
 from stallproof.checks.queries.findings.counterexamples import nothing_discovered
 from stallproof.checks.queries.findings.wording import named, replacement, text_finding
 from stallproof.checks.queries.promql.parsing import map_words
@@ -32,7 +33,7 @@ from stallproof.checks.queries.trials.timing import Timing
 from stallproof.checks.queries.trials.traffic import Traffic
 from stallproof.checks.queries.trials.truth import TrueWait
 from stallproof.spec.catalogue.entry import Entry
-from stallproof.spec.inputs.monitoring import EXPORTED, QUEUE_TIME, SUCCESSES
+from stallproof.spec.inputs.monitoring import EXPORTED, QUEUE_TIME, SUCCESSES, Consumer
 from stallproof.spec.results.findings import Finding, Level
 
 ENTRY = Entry(
@@ -51,6 +52,11 @@ _UNIT_SUFFIXES = {"_ms": 1e-3, "_milliseconds": 1e-3, "_s": 1e-6, "_sec": 1e-6, 
 _LOOK_IT_UP = (
     "Use a name from the server's /metrics page. If a recording rule makes this one, check that rule's file alongside. "
     "If a model or another exporter does, suppress this finding."
+)
+_NO_READINESS = (
+    "Triton has no gauge of readiness, but it drops a model's series when the model is unloaded. This fires when no "
+    "server has them; with max_over_time, for an hour, and not for a model that never loaded. A model that hangs "
+    "keeps its series: `stallproof alerts` covers that. If another exporter makes the metric, suppress this finding."
 )
 
 
@@ -78,6 +84,8 @@ def _in_any_query(prepared: PreparedQuery) -> Iterator[Finding]:
     renamed = map_words(query.text, lambda word: meant(word) if word in names else word)
     if all(map(is_a_slip, names)) and renamed != query.text:
         yield text_finding(ENTRY.id, query, message, renamed)
+    elif query.consumer is Consumer.ALERT and (gone := as_missing_series(written)):
+        yield text_finding(ENTRY.id, query, message, prepared.template.respell(str(gone), query.text), _NO_READINESS)
     else:
         yield text_finding(ENTRY.id, query, message, None, _LOOK_IT_UP)
 

@@ -8,7 +8,6 @@ from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.rule import Result, Rule
 from stallproof.checks.rules.stalls.refusals import (
     GAP_MS,
-    beside,
     can_refuse,
     hangs,
     hangs_or_crashes,
@@ -18,7 +17,7 @@ from stallproof.checks.rules.stalls.refusals import (
     when_refused,
 )
 from stallproof.checks.rules.stalls.search import stalls_of
-from stallproof.checks.rules.stalls.steps import FlatStep, ensembles_in, flat_steps, last_of, longest_wait_ms
+from stallproof.checks.rules.stalls.steps import FlatStep, beside, ensembles_in, flat_steps, last_of, longest_wait_ms
 from stallproof.checks.rules.stalls.suspects import StallKind, StallTrial, Suspect
 from stallproof.checks.rules.words import some
 from stallproof.spec.catalogue.entry import Entry, Example

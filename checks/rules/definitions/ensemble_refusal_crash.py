@@ -1,7 +1,6 @@
 """A step that is refused while a later one waits to be offered."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from stallproof.checks.rules.definitions._examples import CHECK, sequence_model, side_by_side
@@ -17,6 +16,7 @@ from stallproof.checks.rules.stalls.refusals import (
     refuses_a_step,
     when_refused,
 )
+from stallproof.checks.rules.stalls.rewiring import listed_last
 from stallproof.checks.rules.stalls.search import stalls_of
 from stallproof.checks.rules.stalls.steps import (
     FlatStep,
@@ -26,12 +26,11 @@ from stallproof.checks.rules.stalls.steps import (
     longest_wait_ms,
     steps_before,
 )
-from stallproof.checks.rules.stalls.suspects import Cure, StallKind, StallTrial, Suspect
-from stallproof.checks.rules.subsystems import with_model
+from stallproof.checks.rules.stalls.suspects import StallKind, StallTrial, Suspect
 from stallproof.checks.rules.words import some
 from stallproof.spec.catalogue.entry import Entry, Example
 from stallproof.spec.results.findings import Level
-from stallproof.spec.triton.config import Ensemble, EnsembleStep, System
+from stallproof.spec.triton.config import Ensemble, System
 from stallproof.spec.triton.releases import ReleaseTrait
 
 ENTRY = Entry(
@@ -69,9 +68,6 @@ def _suspects(system: System) -> Iterator[Suspect]:
                 continue
             setting, when = when_refused(step)
             later = some(ensemble.steps[each].model for each in together)
-            listed_last = Cure(
-                f"List the step {ensemble.steps[number].model} last in {name}.", partial(_listed_last, name, number)
-            )
             yield Suspect(
                 nodes=(step.model, name),
                 subject=name,
@@ -80,7 +76,7 @@ def _suspects(system: System) -> Iterator[Suspect]:
                 f"It does so {when}. The ensemble then skips {later}, listed after it, and a release before "
                 f"{ReleaseTrait.ENSEMBLE_CRASH.until} frees the request while it is in use.",
                 trials=partial(_trials, system, name, step, steps, set(together.values())),
-                cures=(listed_last, *refusal_cures(name, ensemble, step)),
+                cures=(listed_last(name, ensemble, number), *refusal_cures(name, ensemble, step)),
             )
 
 
@@ -103,15 +99,6 @@ def _trials(
     for last in last_ones:
         slow = [] if last is None else [last_of(step for step in steps if step.path[0] == last).model]
         yield from refusal_trials(system, name, refused, dict.fromkeys(slow, longest_wait_ms(steps) + GAP_MS))
-
-
-def _listed_last(name: str, number: int, system: System) -> System:
-    ensemble = system.models[name].ensemble
-    assert ensemble
-    order = [*(each for each in range(len(ensemble.steps)) if each != number), number]
-    moved = (ensemble.steps[old] for old in order)
-    steps = tuple(EnsembleStep(step.model, tuple(sorted(map(order.index, step.after)))) for step in moved)
-    return with_model(system, name, ensemble=replace(ensemble, steps=steps))
 
 
 def _find(deployment: Deployment) -> Iterator[Result]:

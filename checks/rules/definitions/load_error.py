@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from stallproof.checks.rules.definitions._examples import one_config
-from stallproof.checks.rules.definitions.missing_callee import ADD_THE_MODEL
+from stallproof.checks.rules.definitions.missing_callee import ADD_THE_MODEL, model_meant
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.python_models import loaded_at_start_up
 from stallproof.checks.rules.rule import Result, Rule
@@ -12,6 +12,7 @@ from stallproof.spec.catalogue.entry import Entry
 from stallproof.spec.inputs.calls import Phase, ServerFunction, ServerUse
 from stallproof.spec.inputs.deployment import Gap, Model, Refusal, Repository, Variant
 from stallproof.spec.results.findings import Finding, Fix, Level
+from stallproof.spec.triton.config_text import quoted
 from stallproof.spec.triton.releases import ReleaseTrait
 
 ENTRY = Entry(
@@ -111,7 +112,7 @@ def _refused_in_some_variants(model: Model) -> Iterator[Result]:
 
     def hits_in(variant: Variant) -> Iterator[Hit]:
         for refusal in variant.refusals:
-            yield Hit(refusal.setting, _message(model, refusal), refusal.fix, subject=refusal.setting)
+            yield Hit(refusal.setting, _message(model, refusal), _fixes(model, refusal), subject=refusal.setting)
 
     # Nobody fills a size or a count with 0 unless the rest of the config allows it.
     worth_asking = any(map(_is_likely, refused)) or not any(model.loadable(gpus) for gpus in model.variants)
@@ -128,7 +129,13 @@ def _missing_steps(model: Model, repository: Repository) -> Iterator[Finding]:
     first_steps = {step.model: step for step in reversed(model.steps or ())}
     for name, step in first_steps.items():
         if repository.lacks(name):
-            yield _refused(model, Refusal(step.setting, f"its step {name} is not in the repository", ADD_THE_MODEL))
+            refusal = Refusal(step.setting, f"its step {name} is not in the repository", ADD_THE_MODEL)
+            finding = _refused(model, refusal)
+            if meant := model_meant(name, model, repository):
+                settings = (each.setting for each in model.steps or () if each.model == name)
+                rename = Fix(f"Write {meant}.", tuple(model.set_field(each, quoted(meant)) for each in settings))
+                finding = finding.with_fixes(rename, *finding.fixes)
+            yield finding
 
 
 def _message(model: Model, refusal: Refusal) -> str:
@@ -137,7 +144,14 @@ def _message(model: Model, refusal: Refusal) -> str:
 
 def _refused(model: Model, refusal: Refusal) -> Finding:
     line = refusal.line or model.line_of(refusal.setting)
-    return RULE.finding([model.name], model.file, line, _message(model, refusal), refusal.fix, subject=refusal.cause)
+    return RULE.finding(
+        [model.name], model.file, line, _message(model, refusal), _fixes(model, refusal), subject=refusal.cause
+    )
+
+
+def _fixes(model: Model, refusal: Refusal) -> tuple[Fix]:
+    change = model.set_field(*refusal.edit) if isinstance(refusal.edit, tuple) else refusal.edit
+    return (Fix(refusal.fix, (change,) if change else ()),)
 
 
 RULE = Rule(ENTRY, Deployment, _find, covers_callees=True)

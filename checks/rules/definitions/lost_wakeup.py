@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from stallproof.checks.rules.definitions._examples import one_config
 from stallproof.checks.rules.deployment import Deployment
-from stallproof.checks.rules.queue_policies import first_cap, restore_prefetching
+from stallproof.checks.rules.queue_policies import DELAY, first_cap, restore_prefetching
 from stallproof.checks.rules.rule import Result, Rule
 from stallproof.checks.rules.subsystems import thread_count
 from stallproof.checks.rules.variants import Hit, in_each_model
@@ -69,18 +69,26 @@ def _behind_a_full_queue(model: Model, variant: Variant, deployment: Deployment)
     behaviour = deployment.behaviour_for(System({model.name: config}, server=server))
     if not (run := deployment.memo.once(lost_wakeup, model.name, config, cap.priority, server.limiter_on, behaviour)):
         return
-    second = "Run a second instance, whose answers also wake the batcher. The cap stays; it takes memory."
-    if config.delay_us and config.max_batch_size > 1 and not server.limiter_on:
-        second += f" Before {ReleaseTrait.CONSUMER_LEAK.until}, also set the delay to 0, or merges leak that instance."
     removal = restore_prefetching(model.file, config.batching)
     yield Hit(
         f"{cap.setting}.max_queue_size",
         f"When its queue is full, {model.name} can stand idle for 500 ms at a time, and refuse requests meanwhile.\n"
         "Its one instance wakes the batcher just before it counts as idle, so the batcher may go back to sleep. The "
         "next request would end that sleep, but one that max_queue_size refuses does not.",
-        (removal,) if config.device_blocking else (Fix(second), removal),
+        (removal,) if config.device_blocking else (_second_instance(model, config, deployment), removal),
         counterexample=run,
     )
+
+
+def _second_instance(model: Model, config: ModelConfig, deployment: Deployment) -> Fix:
+    words = "Run a second instance, whose answers also wake the batcher. The cap stays; it takes memory."
+    changes = [model.set_field("instance_group.0.count", 2)]
+    if config.delay_us and config.max_batch_size > 1 and not deployment.repository.server.limiter_on:
+        words += f" Before {ReleaseTrait.CONSUMER_LEAK.until}, also set the delay to 0, or merges leak that instance."
+        if deployment.has(ReleaseTrait.CONSUMER_LEAK):
+            changes.append(model.set_field(DELAY, 0))
+    # With a second group, the first may be the passive one.
+    return Fix(words, () if "instance_group.1" in model.lines else tuple(changes))
 
 
 def _now_and_then(model: Model, variant: Variant, deployment: Deployment) -> Iterator[Hit]:

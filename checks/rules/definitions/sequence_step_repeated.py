@@ -1,15 +1,16 @@
 """One sequence model in two steps of an ensemble."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 from stallproof.checks.rules.definitions._examples import CHECK, in_a_row, sequence_model
 from stallproof.checks.rules.deployment import Deployment
 from stallproof.checks.rules.rule import Result, Rule
+from stallproof.checks.rules.stalls.rewiring import own_copies
 from stallproof.checks.rules.stalls.search import stalls_of
-from stallproof.checks.rules.stalls.steps import FlatStep, ensembles_in, idle_ms, sequence_steps, with_own_copy
-from stallproof.checks.rules.stalls.suspects import Cure, StallKind, StallTrial, Suspect, conversation
+from stallproof.checks.rules.stalls.steps import FlatStep, ensembles_in, idle_ms, sequence_steps
+from stallproof.checks.rules.stalls.suspects import StallKind, StallTrial, Suspect, conversation
 from stallproof.spec.catalogue.entry import Entry, Example
 from stallproof.spec.results.findings import Level
 from stallproof.spec.triton.config import System
@@ -55,23 +56,12 @@ def _suspects(system: System) -> Iterator[Suspect]:
                     f"{len(steps)} of its steps.\nThe first of them ends the sequence in {model}, which then refuses "
                     "the next.",
                     trials=partial(_trials, name, pause_ms),
-                    cures=[
-                        Cure(
-                            f"Give each step its own copy of {model}, under another name. Each copy takes memory.",
-                            partial(_with_copies, name, steps[1:]),
-                        )
-                    ],
+                    cures=[own_copies(name, steps[1:])],
                 )
 
 
 def _trials(name: str, pause_ms: float) -> Iterator[StallTrial]:
     yield StallTrial(tuple(conversation(1, name, [0, pause_ms])))
-
-
-def _with_copies(name: str, steps: Sequence[FlatStep], system: System) -> System:
-    for step in steps:
-        system = with_own_copy(system, name, step.path)
-    return system
 
 
 def _find(deployment: Deployment) -> Iterator[Result]:

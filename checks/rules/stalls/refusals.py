@@ -8,10 +8,11 @@ from dataclasses import replace
 from functools import partial
 
 from stallproof.checks.rules.queue_policies import PolicyInForce, first_cap, policies_in_force
-from stallproof.checks.rules.stalls.steps import FlatStep, idle_ms, longest_wait_ms, steps_before, with_step
+from stallproof.checks.rules.stalls.rewiring import one_after_the_other
+from stallproof.checks.rules.stalls.steps import FlatStep, idle_ms, longest_wait_ms
 from stallproof.checks.rules.stalls.suspects import Cure, StallTrial, conversation
 from stallproof.checks.rules.subsystems import with_model
-from stallproof.checks.rules.words import duration, some
+from stallproof.checks.rules.words import duration
 from stallproof.spec.inputs.scenario import Outcome, Request
 from stallproof.spec.properties import DEADLOCK_FREEDOM
 from stallproof.spec.results.run import Run
@@ -114,19 +115,8 @@ def _with_caps(name: str, most: int, system: System) -> System:
     return with_model(system, name, batching=replace(batching, default_policy=default, level_policies=levels))
 
 
-def beside(ensemble: Ensemble, number: int) -> list[int]:
-    """The steps that come neither before nor after this one."""
-    before = steps_before(ensemble)
-    return [n for n in range(len(before)) if n != number and n not in before[number] and number not in before[n]]
-
-
 def refusal_cures(name: str, ensemble: Ensemble, step: FlatStep) -> Iterator[Cure]:
-    others = beside(ensemble, step.path[0])
-    yield Cure(
-        f"Have the step {ensemble.steps[step.path[0]].model} read an output of "
-        f"{some(ensemble.steps[n].model for n in others)}, so that they run one after the other. Requests take longer.",
-        lambda system: with_step(system, name, step.path[0], after=others),
-    )
+    yield one_after_the_other(name, ensemble, step.path[0])
     if batching := step.config.batching:
         capped = (each.setting for each in policies_in_force(batching) if each.policy.max_size)
         yield Cure(

@@ -146,9 +146,10 @@ class _StallSearch:
             file, line = model.file, model.line_of(suspect.setting)
         fixes = []
         for alike in zip(*(each.suspect.cures for each in (first, shown[-1])), strict=False):
-            if cure := next((cure for cure in alike if all(self.cures(cure, each) for each in shown)), None):
+            exact = (cure.for_files(self.wiring, first.system) or cure for cure in alike)
+            if cure := next((cure for cure in exact if all(self.cures(cure, each) for each in shown)), None):
                 edits = (self.wiring.owners[node].set_field(setting, value) for node, setting, value in cure.edits)
-                fixes.append(Fix(cure.words, tuple(edits)))
+                fixes.append(Fix(cure.words, (*cure.changes, *edits)))
         involved = (first.filling.variants[node] for node in suspect.nodes if node in first.filling.variants)
         return self.rule.finding(
             self.wiring.names(suspect.nodes),

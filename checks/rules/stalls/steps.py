@@ -59,6 +59,12 @@ def steps_before(ensemble: Ensemble) -> list[set[int]]:
     return before
 
 
+def beside(ensemble: Ensemble, number: int) -> list[int]:
+    """The steps that come neither before nor after this one."""
+    before = steps_before(ensemble)
+    return [n for n in range(len(before)) if n != number and n not in before[number] and number not in before[n]]
+
+
 def flat_steps(system: System, name: str) -> list[FlatStep]:
     """Each comes after those that are before it. A model that is no ensemble is its own one step."""
     found: list[FlatStep] = []

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from stallproof.checks.rules.wiring import Wiring
 from stallproof.spec.inputs.scenario import Outcome, Request
+from stallproof.spec.results.edits import Change
 from stallproof.spec.results.run import Run
 from stallproof.spec.triton.config import System
 
@@ -26,6 +28,9 @@ class Cure:
     words: str
     applied_to: Alteration
     edits: tuple[tuple[str, str, object | None], ...] = ()  # a node, a field of its config, and the new value
+    changes: tuple[Change, ...] = ()  # edits that are more than that
+    # Gives the cure with its changes, where these files allow one that leaves every answer as it is.
+    for_files: Callable[[Wiring, System], "Cure | None"] = lambda wiring, system: None
 
 
 @dataclass(frozen=True)

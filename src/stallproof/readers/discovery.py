@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stallproof.readers.file_kinds import CONFIG, CONFIG_TEMPLATE, FileKind, can_matter, kind_of
-from stallproof.readers.files import STANDARD_INPUT, absolute, shown
+from stallproof.readers.files import STANDARD_INPUT, absolute, copies_of, shown
 from stallproof.readers.tree_scan import Exclusions, scan
 from stallproof.spec.errors import MAX_MODELS, InputError, LimitError
 
@@ -154,6 +154,7 @@ class Layout:
             # A folder that cannot be read may be a model, which must not pass unseen.
             closed = [ModelFolder(each.name, each, each / CONFIG, ()) for each in kept if not _can_list(each)]
             models = [model for child in kept if (model := self.model_at(child, beside_models=True))] + closed
+            models += [replace(m, name=copy.name, config=copy / CONFIG) for m in models for copy in copies_of(m.path)]
             self.add_site(path, models, frozenset(child.name for child in children))
         return self.known_sites[path]
 

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 # Told of each file that is read, so that a command can refuse to write over it.
 before_reading: ContextVar[Callable[[Path], None]] = ContextVar("before_reading", default=lambda path: None)
 _stand_ins: ContextVar[Mapping[Path, bytes] | None] = ContextVar("stand_ins", default=None)
+_copies: ContextVar[Mapping[Path, Path] | None] = ContextVar("copies", default=None)
 STANDARD_INPUT = Path("-")
 
 
@@ -26,6 +27,20 @@ def standing_in(contents: Mapping[Path, bytes]) -> Iterator[None]:
         yield
     finally:
         _stand_ins.reset(token)
+
+
+@contextmanager
+def with_model_copies(originals: Mapping[Path, Path]) -> Iterator[None]:
+    """Within it, each of these folders is taken to be a copy of its original. Its config must be stood in for."""
+    token = _copies.set({absolute(copy): absolute(original) for copy, original in originals.items()})
+    try:
+        yield
+    finally:
+        _copies.reset(token)
+
+
+def copies_of(folder: Path) -> list[Path]:
+    return [copy for copy, original in (_copies.get() or {}).items() if original == folder]
 
 
 def absolute(path: Path) -> Path:

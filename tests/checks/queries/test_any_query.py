@@ -3,7 +3,7 @@
 import pytest
 
 from stallproof.spec.results.edits import ReplaceText
-from tests.checks.queries.support import adapter, alert, check, faults, keda, panel, spelt
+from tests.checks.queries.support import adapter, alert, check, faults, keda, needs_promtool, panel, promtool, spelt
 
 PENDING = "@pending_request_count"
 GAUGE, UNKNOWN = {"rate-of-gauge"}, {"unknown-metric"}
@@ -59,7 +59,7 @@ def test_a_fix_carries_its_replacement(tmp_path, query, corrected):
 
 
 def test_a_name_with_nothing_near_it_is_not_renamed(tmp_path):
-    (finding,) = check(tmp_path, alert("nv_model_is_up == 0")).findings
+    (finding,) = check(tmp_path, alert("nv_model_accuracy < 0.9")).findings
     assert (finding.level, finding.changes) == ("warning", ())
     assert "nearest" not in finding.message
 
@@ -110,3 +110,39 @@ def test_the_hpas_selector_narrows_the_query(tmp_path, selector, expected):
     results = check(tmp_path, document)
     assert faults(results) == expected
     assert all("{<<.LabelMatchers>>}" in finding.fix for finding in results.findings)
+
+
+@pytest.mark.parametrize(
+    ("query", "corrected"),
+    [
+        ("nv_model_is_up == 0", "count by (model) (max_over_time(@N[1h])) unless count by (model) (@N)"),
+        ('min(nv_inference_model_ready{model_name="a"}) < 1', 'absent(@N{model="a"})'),
+        ('nv_inference_server_live{job="triton"} != 1', 'absent(@N{job="triton"})'),
+        ("nv_model_is_up == 1", None),
+        ("nv_gpu_health == 0", None),
+    ],
+)
+def test_an_alert_on_a_gauge_of_readiness_becomes_one_on_missing_series(tmp_path, query, corrected):
+    (finding,) = check(tmp_path, alert(query)).findings
+    assert [change.new for change in finding.changes] == [spelt(each) for each in [corrected] if each]
+    assert not corrected or not check(tmp_path, alert(corrected)).findings
+
+
+@needs_promtool
+def test_that_alert_fires_for_a_model_that_is_gone_and_not_for_a_replaced_pod(tmp_path):
+    (finding,) = check(tmp_path, alert("nv_model_is_up == 0")).findings
+    series = {
+        'model="gone",pod="a"': "0+1x10 stale",
+        'model="moved",pod="a"': "0+1x10 stale",
+        'model="moved",pod="b"': "_x10 0+1x20",
+    }
+    fired = {"5m": [], "20m": [{"labels": '{model="gone"}', "value": 1}]}
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": spelt(f"@N{{{labels}}}"), "values": values} for labels, values in series.items()],
+        "promql_expr_test": [
+            {"expr": finding.changes[0].new, "eval_time": at, "exp_samples": samples} for at, samples in fired.items()
+        ],
+    }
+    status, output = promtool(tmp_path, {"tests": [test]})
+    assert status == 0, output

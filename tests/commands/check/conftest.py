@@ -12,3 +12,9 @@ def add_models(project):
             shutil.copytree(DATA / sample / "models", project / "models", dirs_exist_ok=True)
 
     return add
+
+
+@pytest.fixture
+def root(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -8,36 +8,37 @@ from textwrap import indent
 
 import pytest
 
-from tests.readers.models.repos import LEAKY, check, errors, model
+from tests.commands.check.patching import apply
+from tests.readers.models.repos import LEAKY, LIMITER, check, errors, model, needing
 from tests.support import DATA, cli
 
-CASES = sorted(path.parent for folder in ("cases", "queries") for path in (DATA / folder).glob("*/case.json"))
-
-
-@pytest.fixture(autouse=True)
-def root(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
-
-
-def apply(*args):
-    result = cli("check", *args, "--diff")
-    if result.stdout_bytes:
-        subprocess.run(["git", "apply", "--whitespace=nowarn"], input=result.stdout_bytes, check=True)
-    return result
+pytestmark = pytest.mark.usefixtures("root")
+SETS = ("cases", "scheduler-cases", "code-cases", "queries")
+CASES = sorted(path.parent for folder in SETS for path in (DATA / folder).glob("*/case.json"))
+CURED_BY_A_FLAG = {
+    *("default-pool", "limiter-bystander", "limiter-head-of-line", "limiter-left-off", "resource-not-listed"),
+    *("four-loaders-at-once", "load-pool-exhausted"),
+}
+CURED_IN_PYTHON = {
+    *("self-call", "cycle-through-ensemble", "call-in-initialize", "call-without-sequence-id", "load-in-initialize"),
+    *("decoupled-returns-list", "plain-call-to-stream", "return-inside-loop", "unload-under-sibling"),
+}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [case for case in CASES if case.suffix != ".fixed"], ids=lambda case: case.name)
-def test_each_finding_with_an_edit_is_cured_and_no_error_is_new(case, root):
+def test_each_case_is_cured_and_no_error_is_new(case, root):
     shutil.copytree(case, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("case.json"))
-    flags = json.loads((case / "case.json").read_text()).get("server_args", [])
-    args = [".", "--gpus=1", "--triton-version=24.10", f"--server-args={shlex.join(flags)}"]
+    about = json.loads((case / "case.json").read_text())
+    args = ["."] if "faults" in about else ["models", "--gpus=1", *about.get("check_args", ())]
+    args += [f"--triton-version={about.get('triton_version', '24.10')}"]
+    args += [f"--server-args={shlex.join(about.get('server_args', []))}"]
     before = check(*args)
     apply(*args)
     after = check(*args)
-    edited = {each["rule"] for each in before["findings"] if each["edits"] and each["level"] != "note"}
-    assert edited.isdisjoint(each["rule"] for each in after["findings"])
+    faults = set(about.get("faults", [about.get("rule")]))
+    left = faults & {each["rule"] for each in after["findings"]}
+    assert left == (faults if case.name in CURED_BY_A_FLAG | CURED_IN_PYTHON else set())
     assert set(errors(after)) <= set(errors(before))
 
 
@@ -72,3 +73,22 @@ def test_what_is_suppressed_is_not_edited(root):
     cli("check", ".", "--fail-on=note", "--write-baseline=known.json")
     result = apply(".", "--baseline=known.json")
     assert (result.exit_code, result.stdout) == (0, "")
+
+
+@pytest.mark.parametrize(("release", "delay"), [((), 0), (("--triton-version=26.08",), 100)])
+def test_a_cap_stays_where_a_second_instance_cures_the_fault(root, release, delay):
+    config = model(root, "m", LEAKY.replace("count: 4", "count: 1")) / "config.pbtxt"
+    apply(".", *release)
+    assert config.read_text() == LEAKY.replace("count: 4", "count: 2").replace("100", str(delay))
+    assert check(".", *release, "--fail-on=warning")["exit"] == 0
+
+
+def test_the_next_fix_is_taken_where_the_first_brings_an_error(root):
+    capped = "dynamic_batching { default_queue_policy { max_queue_size: 4 } }\n"
+    config = model(root, "caller", needing("R") + capped, calls=["callee"]) / "config.pbtxt"
+    model(root, "callee", needing("R"))
+    args = (".", "--triton-version=26.08", f"{LIMITER} --rate-limit-resource=R:2")
+    (finding,) = (each for each in check(*args)["findings"] if each["level"] != "note")
+    assert "count: 2" in finding["edits"][0]["new"]
+    apply(*args)
+    assert config.read_text() == needing("R") + capped.replace("max_queue_size: 4 ", "")

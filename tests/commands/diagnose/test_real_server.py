@@ -4,21 +4,11 @@ import os
 
 import pytest
 
-from stallproof.checks.replay.installation import find_installation
-from stallproof.spec.errors import InputError
 from tests.commands.diagnose.states import EXPECTED, outcome
 from tests.support import cli_json
 from tools.live_states import STATES, server_in
 
-pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(autouse=True)
-def _needs_triton():
-    try:
-        find_installation()
-    except InputError as error:
-        pytest.skip(str(error))
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("triton")]
 
 
 def test_a_hang_is_named_and_its_recording_gives_the_same_report(tmp_path):

@@ -63,10 +63,11 @@ def check(
 
 
 def _print_patch(report: CheckReport, check_again: Callable[[], CheckReport], output: str | None) -> NoReturn:
-    from stallproof.commands.check.patch import fixed_files, patch_of, summary
+    from stallproof.commands.check.git_patch import patch_of
+    from stallproof.commands.check.patch import fixed_files, summary
 
     fixed = fixed_files(report, check_again)
-    deliver(patch_of(fixed.texts), Path(output) if output else None)
+    deliver(patch_of(fixed.texts, fixed.copies), Path(output) if output else None)
     click.echo(summary(fixed), err=True)
     sys.exit(report.exit_code)
 

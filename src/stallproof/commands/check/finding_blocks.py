@@ -156,8 +156,11 @@ def _fix_blocks(finding: Finding, as_patch: bool) -> Iterator[Block]:
     if as_patch and finding.patch:
         yield Code(finding.patch.removesuffix("\n"), "diff")
     else:
+        for copy, original in finding.copies.items():
+            yield Paragraph(f"Copy `{PurePath(original).parent}` to `{PurePath(copy).parent}`.", continues=True)
+        is_elsewhere = any(edit.file != finding.file for edit in finding.edits)
         for edit in finding.edits:
-            if edit.file != finding.file:
+            if is_elsewhere:
                 yield Paragraph(f"In `{place(edit.file, edit.line)}`:", continues=True)
             yield Code(_changed_lines(edit), "diff")
     for block in prose(with_names_spelt(finding.fix.removeprefix(up_to_edit), finding.models)):

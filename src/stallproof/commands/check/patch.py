@@ -2,26 +2,30 @@
 
 It works in rounds. A round takes the gravest finding of each config and of each query, makes their edits in memory,
 and checks the result. It keeps them if each finding is gone and no error or undecided item is new. If not, it tries
-them one at a time. A finding that an earlier edit cured, or moved, is so never edited from stale text.
+them one at a time, and then each finding's other edits. A finding that an earlier edit cured, or moved, is so never
+edited from stale text.
+
+A model that Triton refuses hides its other faults. So refusals are cured in rounds of their own, and what then comes to
+light is not new: later rounds cure it if they can.
 """
 
-import difflib
-import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stallproof.readers.editing.config import CannotEdit
-from stallproof.readers.editing.files import changed_files, exact_bytes, exact_text, lines_of
-from stallproof.readers.files import standing_in
+from stallproof.readers.editing.files import changed_files, exact_bytes
+from stallproof.readers.files import standing_in, with_model_copies
 from stallproof.reports.document.words import counted, listed
 from stallproof.spec.errors import InputError
-from stallproof.spec.results.edits import ReplaceText
+from stallproof.spec.results.edits import MendSlips, ReplaceText
 from stallproof.spec.results.findings import CheckReport, Finding, Level
 
 Texts = Mapping[str, str]  # each edited file's new text
+Copies = Mapping[str, str]  # the config of each model that is added as a copy, and that of its original
+REFUSAL = "load-error"
 
 
 @dataclass
@@ -29,6 +33,7 @@ class FixedFiles:
     before: CheckReport
     after: CheckReport
     texts: Texts = field(default_factory=dict)
+    copies: Copies = field(default_factory=dict)
 
 
 def fixed_files(report: CheckReport, check: Callable[[], CheckReport]) -> FixedFiles:
@@ -37,10 +42,12 @@ def fixed_files(report: CheckReport, check: Callable[[], CheckReport]) -> FixedF
     tried: set[object] = set()
     # Curing an alert can bring to light the same fault in the recording rule that it read.
     while chosen := _independent([f for f in fixed.after.findings if f.rule in rules and _identity(f) not in tried]):
-        if not _try(fixed, chosen, check) and len(chosen) > 1:
+        if len(chosen) == 1 or not _try(fixed, chosen, check):
             for finding in chosen:
-                _try(fixed, [finding], check)
+                _try_each_fix(fixed, finding, check)
         tried |= set(map(_identity, chosen))
+        if chosen[0].rule == REFUSAL:
+            rules |= {finding.rule for finding in fixed.after.findings}
     return fixed
 
 
@@ -55,7 +62,7 @@ def _independent(findings: Sequence[Finding]) -> list[Finding]:
     """Findings that share no config and no query, from the last line up, so that no edit moves another."""
     taken: set[object] = set()
     chosen = []
-    for finding in findings:
+    for finding in [each for each in findings if each.rule == REFUSAL and each.changes] or findings:
         touched = {(each.file, each.line if isinstance(each, ReplaceText) else 0) for each in finding.changes}
         if touched and taken.isdisjoint(touched):
             taken |= touched
@@ -63,22 +70,34 @@ def _independent(findings: Sequence[Finding]) -> list[Finding]:
     return sorted(chosen, key=lambda finding: -finding.line)
 
 
+def _try_each_fix(fixed: FixedFiles, finding: Finding, check: Callable[[], CheckReport]) -> None:
+    for changes in dict.fromkeys([finding.changes, *(fix.changes for fix in finding.fixes if fix.changes)]):
+        if _try(fixed, [replace(finding, changes=changes)], check):
+            return
+
+
 def _try(fixed: FixedFiles, findings: Sequence[Finding], check: Callable[[], CheckReport]) -> bool:
-    texts = dict(fixed.texts)
+    texts, copies = dict(fixed.texts), dict(fixed.copies)
     with suppress(CannotEdit, InputError):
         for finding in findings:
-            with _reading(texts):
+            with _reading(texts, copies):
                 texts |= changed_files(finding)
-        with _reading(texts):
+            copies |= {copy: copies.get(original, original) for copy, original in finding.copies.items()}
+        with _reading(texts, copies):
             after = check()
         if _is_better(after, fixed.after, findings):
-            fixed.texts, fixed.after = texts, after
+            fixed.texts, fixed.copies, fixed.after = texts, copies, after
             return True
     return False
 
 
-def _reading(texts: Texts) -> AbstractContextManager[None]:
-    return standing_in({Path(file): exact_bytes(text) for file, text in texts.items()})
+@contextmanager
+def _reading(texts: Texts, copies: Copies) -> Iterator[None]:
+    with (
+        standing_in({Path(file): exact_bytes(text) for file, text in texts.items()}),
+        with_model_copies({Path(copy).parent: Path(original).parent for copy, original in copies.items()}),
+    ):
+        yield
 
 
 def _is_better(after: CheckReport, before: CheckReport, cured: Sequence[Finding]) -> bool:
@@ -87,7 +106,13 @@ def _is_better(after: CheckReport, before: CheckReport, cured: Sequence[Finding]
     newly_open = {(each.id, each.file) for each in after.undecided} - {
         (each.id, each.file) for each in before.undecided
     }
-    return all(now[key] < then[key] for key in map(_identity, cured)) and not new_errors and not newly_open
+    if not all(now[key] < then[key] for key in map(_identity, cured)):
+        return False
+    if cured[0].rule != REFUSAL:
+        return not new_errors and not newly_open
+    # Nothing at all was known of a config that could not be parsed. Any other edit must bring no refusal of its own.
+    parsed = {change.file for each in cured for change in each.changes if not isinstance(change, MendSlips)}
+    return not any(each.rule == REFUSAL and each.file in parsed for each in new_errors)
 
 
 def summary(fixed: FixedFiles) -> str:
@@ -99,24 +124,3 @@ def summary(fixed: FixedFiles) -> str:
     rest = f" Left: {rules}." if left else ""
     rest += f" {len(fixed.after.undecided):,} undecided." if fixed.after.undecided else ""
     return told + rest + (" Without --diff, the report says what each fix costs." if fixed.before.findings else "")
-
-
-def patch_of(texts: Texts) -> bytes:
-    """Its paths are from the working directory, as `git apply` takes them there."""
-    lines = []
-    for file, text in sorted(texts.items()):
-        name = Path(os.path.relpath(os.path.realpath(file))).as_posix()
-        old, new = _quoted(f"a/{name}"), _quoted(f"b/{name}")
-        for line in difflib.unified_diff(lines_of(exact_text(file)), lines_of(text), old, new):
-            lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
-    return exact_bytes("".join(lines))
-
-
-def _quoted(name: str) -> str:
-    """As git writes a name: in quotes with octal escapes if it must, and with a tab after it if it has a space."""
-    if name.isprintable() and '"' not in name and "\\" not in name:
-        return name + "\t" * (" " in name)
-    data = os.fsencode(name)
-    return (
-        '"' + "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:03o}" for byte in data) + '"'
-    )

@@ -1,14 +1,12 @@
 """Gives each finding the line that it points at, and its edits as a patch."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from stallproof.readers.files import decode, read_bytes
 from stallproof.spec.errors import InputError
-from stallproof.spec.results.edits import TextEdit
-from stallproof.spec.results.findings import CheckReport
+from stallproof.spec.results.findings import CheckReport, Finding
 
 LONGEST_QUOTE = 240  # a longer line is most often a whole minified file
 
@@ -20,7 +18,7 @@ def with_quotes(report: CheckReport) -> CheckReport:
         text = "".join(lines_of(file)[line - 1 : line]).strip().expandtabs(1) if line else ""
         return text if len(text) <= LONGEST_QUOTE else ""
 
-    findings = (replace(each, quote=quote(each.file, each.line), patch=_patch(each.edits)) for each in report.findings)
+    findings = (replace(each, quote=quote(each.file, each.line), patch=_patch(each)) for each in report.findings)
     undecided = (replace(each, quote=quote(each.file, each.line)) for each in report.undecided)
     return replace(report, findings=tuple(findings), undecided=tuple(undecided))
 
@@ -33,19 +31,20 @@ def _lines(file: str) -> list[str]:
         return []
 
 
-def _patch(edits: Sequence[TextEdit]) -> str:
+def _patch(finding: Finding) -> str:
     """None where a page could not show it exactly, as with CRLF line ends. `--diff` still prints that."""
-    if not edits:
+    if not finding.edits:
         return ""
-    from stallproof.commands.check.patch import patch_of
+    from stallproof.commands.check.git_patch import patch_of
     from stallproof.readers.editing.config import CannotEdit
-    from stallproof.readers.editing.files import exact_text, lines_of
+    from stallproof.readers.editing.files import lines_of, text_before
 
     try:
-        files = {edit.file: lines_of(exact_text(edit.file)) for edit in edits}
-        for edit in sorted(edits, key=lambda edit: -edit.line):
+        files = {edit.file: lines_of(text_before(edit.file, finding.copies)) for edit in finding.edits}
+        for edit in sorted(finding.edits, key=lambda edit: -edit.line):
             files[edit.file][edit.line - 1 : edit.line - 1 + len(lines_of(edit.old))] = [edit.new]
-        patch = patch_of({file: "".join(lines) for file, lines in files.items()}).decode(errors="surrogateescape")
+        texts = {file: "".join(lines) for file, lines in files.items()}
+        patch = patch_of(texts, finding.copies).decode(errors="surrogateescape")
     except CannotEdit:
         return ""
     return patch if patch.replace("\n", "").replace("\t", "").isprintable() else ""

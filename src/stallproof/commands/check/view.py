@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePath
+from posixpath import dirname
 
 from stallproof.commands.check.finding_blocks import evidence_of, finding_blocks, gpu_text, grouped, line_for_rule
 from stallproof.commands.check.server_text import server_fields, server_text
@@ -217,6 +218,7 @@ def _finding_fields(finding: Finding) -> Json:
         "releases": [*map(str, finding.releases)],
         "quote": finding.quote or None,
         "edits": [asdict(edit) for edit in finding.edits],
+        "copies": [{"from": dirname(original), "to": dirname(copy)} for copy, original in finding.copies.items()],
         "counterexample": counterexample_fields(finding.counterexample),
     }
 
@@ -274,7 +276,7 @@ def _case(item: Finding | Undecided) -> Case:
             fix=item.fix,
             subject=item.subject,
             evidence=evidence,
-            edits=item.edits,
+            edits=() if item.copies else item.edits,  # SARIF cannot copy a folder
             edit_words=next((fix.words for fix in item.fixes if fix.changes), item.fix),
         )
     message = with_names_spelt(case.message, item.models)

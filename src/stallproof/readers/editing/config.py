@@ -1,4 +1,4 @@
-"""Sets or removes one field in the text of a `config.pbtxt`."""
+"""Sets, removes or moves one field in the text of a `config.pbtxt`."""
 
 import re
 from collections.abc import Sequence
@@ -35,8 +35,45 @@ class FieldSpan:
 
 def with_field(text: str, path: str, value: str | None) -> str:
     """`path` and `value` are those of a `SetField`."""
+    return _changed(text, _whole(text), path.split("."), value)
+
+
+def with_item_last(text: str, path: str) -> str:
+    """`path` is that of a `MoveLast`. The comments on the lines above an item go with it."""
+    *blocks, name, index = path.split(".")
+    block = _whole(text)
+    for outer in blocks:
+        block = _items(block, outer, at_least=1)[0][1]
+    items = _items(block, name, at_least=int(index) + 1)[int(index) :]
+    values = [(item.start, item.end) for _, item in items]
+    comments = [_comments_above(text, item.start) for _, item in items]
+    moves = (zip(spans, [*spans[1:], spans[0]], strict=True) for spans in (comments, values))
+    moved = text
+    for (start, end), (new_start, new_end) in sorted((move for each in moves for move in each), reverse=True):
+        moved = moved[:start] + text[new_start:new_end] + moved[end:]
+    return moved
+
+
+def _whole(text: str) -> ValueSpan:
     ahead = tokens(_FOREIGN.sub(lambda found: "X" * len(found[0]), text), "")[::-1]
-    return _changed(text, ValueSpan(-1, len(text), _fields(ahead, "")), path.split("."), value)
+    return ValueSpan(-1, len(text), _fields(ahead, ""))
+
+
+def _items(block: ValueSpan, name: str, at_least: int = 0) -> list[tuple[FieldSpan, ValueSpan]]:
+    items = [(span, item) for span in block.fields or () if span.name == name for item in span.values]
+    if len(items) < at_least:
+        raise CannotEdit
+    return items
+
+
+def _comments_above(text: str, at: int) -> tuple[int, int]:
+    """Empty, and at `at`, where another item ends on its line."""
+    start = end = text.rfind("\n", 0, at) + 1
+    if re.search(r"[{}<>\[]", text[start:at]):
+        return at, at
+    while start and text[(above := text.rfind("\n", 0, start - 1) + 1) : start].lstrip().startswith("#"):
+        start = above
+    return start, end
 
 
 def _fields(ahead: list[Token], closer: str) -> list[FieldSpan]:
@@ -88,7 +125,9 @@ def _changed(text: str, block: ValueSpan, path: Sequence[str], value: str | None
         raise CannotEdit
     name, *rest = path
     written = [span for span in block.fields if span.name == name]
-    items = [(span, item) for span in written for item in span.values]
+    items = _items(block, name)
+    if rest == ["+"] and value is not None:
+        return _added(text, _up_to(block, written[-1]) if written else block, _spelt([name], value))
     if not rest:
         for extra in reversed(written[value is not None :]):
             text = _removed(text, extra.start, extra.end)
@@ -112,6 +151,15 @@ def _changed(text: str, block: ValueSpan, path: Sequence[str], value: str | None
         text = _removed(text, item.start, item.end)
         return text[:comma] + text[comma + 1 :]
     return _removed(text, item.start, item.end)
+
+
+def _up_to(block: ValueSpan, last: FieldSpan) -> ValueSpan:
+    """The block as if it closed where the field after this one starts."""
+    assert block.fields
+    count = block.fields.index(last) + 1
+    if count == len(block.fields):
+        return block
+    return ValueSpan(max(block.start, 0), block.fields[count].start + 1, block.fields[:count])
 
 
 def _comma_after(text: str, start: int) -> int:

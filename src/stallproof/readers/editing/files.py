@@ -2,15 +2,16 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from pathlib import Path
 
-from stallproof.readers.editing.config import CannotEdit, with_field
+from stallproof.readers.editing.config import CannotEdit, with_field, with_item_last
+from stallproof.readers.editing.slips import without_slips
 from stallproof.readers.editing.strings import with_string
 from stallproof.readers.files import read_bytes
 from stallproof.spec.errors import InputError
-from stallproof.spec.results.edits import Change, SetField, TextEdit
+from stallproof.spec.results.edits import Change, CopyModel, MendSlips, MoveLast, ReplaceText, SetField, TextEdit
 from stallproof.spec.results.findings import Finding
 
 
@@ -30,16 +31,21 @@ def lines_of(text: str) -> list[str]:
     return io.StringIO(text, newline="\n").readlines()
 
 
+def text_before(file: str, copies: Mapping[str, str]) -> str:
+    """The config of a copy starts as that of its original."""
+    return exact_text(copies.get(file, file))
+
+
 def changed_files(finding: Finding) -> dict[str, str]:
-    """The new text of each file that its changes alter. Raises CannotEdit."""
-    texts = {change.file: exact_text(change.file) for change in finding.changes}
+    """The new text of each file that its changes alter, and of each copy's config. Raises CannotEdit."""
+    texts = {change.file: text_before(change.file, finding.copies) for change in finding.changes}
     changed = dict(texts)
     for change in _in_order(finding.changes):
-        if isinstance(change, SetField):
-            changed[change.file] = _with_config_changed(changed[change.file], change, finding)
-        else:
+        if isinstance(change, ReplaceText):
             changed[change.file] = with_string(changed[change.file], change.line, change.old, change.new)
-    return {file: text for file, text in changed.items() if text != texts[file]}
+        elif not isinstance(change, CopyModel):
+            changed[change.file] = _with_config_changed(changed[change.file], change, finding)
+    return {file: text for file, text in changed.items() if text != texts[file] or file in finding.copies}
 
 
 def _in_order(changes: Iterable[Change]) -> list[Change]:
@@ -50,10 +56,9 @@ def _in_order(changes: Iterable[Change]) -> list[Change]:
     return [*(change for change in listed if change not in removals), *removals]
 
 
-def _with_config_changed(text: str, change: SetField, finding: Finding) -> str:
+def _with_config_changed(text: str, change: SetField | MoveLast | MendSlips, finding: Finding) -> str:
     if ".pbtxt" in Path(change.file).name:
-        mark = "\ufeff" * text.startswith("\ufeff")
-        return mark + with_field(text.removeprefix(mark), change.path, change.value)
+        return _config_with(text, change)
     # The config is a block of a YAML file: the one in which the finding stands, if it is about one model.
     lines = lines_of(text)
     openers = [index for index, line in enumerate(lines[: finding.line]) if re.search(r"[:-] +\|[-+\d]*\s*$", line)]
@@ -65,14 +70,23 @@ def _with_config_changed(text: str, change: SetField, finding: Finding) -> str:
         index for index in range(start, len(lines)) if lines[index].strip() and not lines[index].startswith(indent)
     )
     end = next(outside, len(lines))
-    return "".join([*lines[:start], with_field("".join(lines[start:end]), change.path, change.value), *lines[end:]])
+    return "".join([*lines[:start], _config_with("".join(lines[start:end]), change), *lines[end:]])
+
+
+def _config_with(text: str, change: SetField | MoveLast | MendSlips) -> str:
+    if isinstance(change, MendSlips):
+        return without_slips(text, change.file, change.release)
+    mark = "\ufeff" * text.startswith("\ufeff")
+    if isinstance(change, MoveLast):
+        return mark + with_item_last(text.removeprefix(mark), change.path)
+    return mark + with_field(text.removeprefix(mark), change.path, change.value)
 
 
 def edits_of(finding: Finding) -> tuple[TextEdit, ...]:
     """None where a file is not as the changes expect."""
     try:
-        changed = changed_files(finding)
-        return tuple(edit for file, text in changed.items() for edit in _edits(file, exact_text(file), text))
+        pairs = ((file, text_before(file, finding.copies), text) for file, text in changed_files(finding).items())
+        return tuple(edit for pair in pairs for edit in _edits(*pair))
     except CannotEdit:
         return ()
 

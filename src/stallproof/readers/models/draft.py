@@ -21,6 +21,7 @@ from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.calls import ModelCode
 from stallproof.spec.inputs.deployment import Gap, Refusal, Unknown
 from stallproof.spec.inputs.settings import Settings
+from stallproof.spec.results.edits import MendSlips
 from stallproof.spec.triton.releases import NEWEST_KNOWN, Release
 
 
@@ -43,6 +44,9 @@ class ReadContext:
         keys = [key for key in (f"{model}:{name}", name) if key in self.settings.values]
         self.used_values.update(keys)
         return self.settings.values[keys[0]] if keys else None
+
+    def mend_of(self, file: str) -> MendSlips:
+        return MendSlips(file, self.release or NEWEST_KNOWN)
 
     def warn(self, folder: ModelFolder, *warnings: str) -> None:
         self.warnings.setdefault(folder.path, []).extend(warnings)
@@ -180,7 +184,8 @@ def read_draft(folder: ModelFolder, file: str, reading: ReadContext, refusals: l
     if (encoding := json.detect_encoding(data)) != "utf-8":
         marked = encoding == "utf-8-sig"
         cause = "the file starts with a byte order mark" if marked else f"the file is in {encoding.upper()}"
-        refusals.append(Refusal("encoding", cause, "Save it as UTF-8 with no byte order mark.", 1))
+        mend = reading.mend_of(file) if marked else None
+        refusals.append(Refusal("encoding", cause, "Save it as UTF-8 with no byte order mark.", 1, mend))
     text = data.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
     if "#" in text and "\r" in text.strip() and "\n" not in text.strip():
         cause = "its lines end in carriage returns alone, so Triton reads all that follows a # as one comment"

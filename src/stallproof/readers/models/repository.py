@@ -18,6 +18,7 @@ from stallproof.readers.models.refusals.resources import Uses, note_uses, resour
 from stallproof.readers.models.refusals.tensors import extra_refusals, tensor_refusals
 from stallproof.readers.models.releases import releases_to_try, warms_up_with_string_ids
 from stallproof.readers.models.scheduling import has_variable_shape
+from stallproof.readers.models.step_tensors import ignores_extra_inputs, smallest_output
 from stallproof.readers.models.templates import bears_on_scheduling
 from stallproof.readers.models.variants import ModelVariants, variants_of
 from stallproof.readers.pbtxt.tokens import Refused
@@ -26,6 +27,7 @@ from stallproof.spec.inputs.conduct import ModelControl
 from stallproof.spec.inputs.deployment import Gap, Model, Refusal, Repository, Step, Unknown
 from stallproof.spec.inputs.settings import DeclaredCalls
 from stallproof.spec.triton.config import ServerConfig
+from stallproof.spec.triton.config_text import quoted
 
 GPUS_TRIED = (1, 2, 8)
 _LEVEL_POLICIES = "dynamic_batching.priority_queue_policy"
@@ -91,7 +93,8 @@ def _read(folder: ModelFolder, reading: ReadContext) -> tuple[Model, ModelDraft 
     try:
         draft = read_draft(folder, file, reading, refusals)
     except Refused as refused:
-        refusals.append(Refusal("syntax", refused.cause, refused.fix, refused.line))
+        mend = reading.mend_of(file) if refused.mend else None
+        refusals.append(Refusal("syntax", refused.cause, refused.fix, refused.line, mend))
     except Unrendered as error:
         return Model(
             folder.name, file, opaque=(Unknown(Gap.TEMPLATE, folder.name, file, error.line, error.cause),)
@@ -127,7 +130,7 @@ def _refusals(draft: ModelDraft, site: RepositoryFolder) -> Iterator[Refusal]:
     if config.name and config.name != draft.name and not draft.is_template(config.name):
         if site.named and not draft.folder.has_template:
             cause = f"its config is named {config.name!r}, and its folder {draft.name!r}"
-            yield Refusal("name", cause, "Remove name, or make the two the same.")
+            yield Refusal("name", cause, "Make the two the same, or remove name.", edit=("name", quoted(draft.name)))
         elif draft.name in site.checked and draft.folder.path != draft.folder.config:
             reading.assume("Taken to be renamed as their configs say before they are served", draft.name)
     if twin := site.twins.get(draft.name):
@@ -169,6 +172,13 @@ def _model(
         variable_inputs=tuple(
             f"input.{index}.dims" for index, tensor in enumerate(config.input) if has_variable_shape(tensor)
         ),
+        input_names=frozenset(tensor.name for tensor in config.input),
+        ignores_extra_inputs=ignores_extra_inputs(draft),
+        parameters={
+            path: value
+            for path, _, value, _ in draft.parsed.outline.statements
+            if path.startswith("parameters.") and path.endswith(".string_value")
+        },
         engine=engine_of(config),
         conduct=conduct_of(draft, aliases),
         backend=config.backend,
@@ -222,7 +232,7 @@ def _with_steps(model: Model, draft: ModelDraft, drafts: Mapping[str, ModelDraft
             version = step.model_version if step.model_version > 0 else None
             version = None if draft.is_open(f"{path}.model_version") else version
             tensors = frozenset(step.input_map.values()), frozenset(step.output_map.values())
-            steps.append(Step(name, version, *tensors, f"{path}.model_name"))
+            steps.append(Step(name, version, *tensors, f"{path}.model_name", smallest_output(draft, step, members[-1])))
     # A fault in its own flow would show again at every step.
     refusals = model.refusals or tuple(dict.fromkeys(step_refusals(draft, members)))
     return replace(

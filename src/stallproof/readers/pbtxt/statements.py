@@ -3,11 +3,14 @@
 On the way it refuses what only the C++ reader refuses, and notes each field's line and each placeholder.
 """
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from stallproof.readers.pbtxt.schema import ConfigMessage, Message, first_release_with
-from stallproof.readers.pbtxt.tokens import Misspelt, Refused, Token, stray_refusal, string_bytes
+from stallproof.readers.pbtxt.tokens import Misspelt, Refused, Splice, Token, stray_refusal, string_bytes
+from stallproof.spec.spelling import nearest, surely_meant
 from stallproof.spec.triton.config_text import quoted
 from stallproof.spec.triton.releases import NEWEST_KNOWN, Release
 
@@ -49,16 +52,10 @@ def outline(tokens: list[Token], release: Release, placeholders: bool) -> Config
     return walk.found
 
 
-def _nearest(word: str, choices: list[str]) -> str | None:
-    import difflib
-
-    by_lower = {choice.lower(): choice for choice in choices}
-    return next((by_lower[near] for near in difflib.get_close_matches(word[:80].lower(), by_lower, 1, 0.7)), None)
-
-
 class _FieldWalk:
     def __init__(self, tokens: list[Token], release: Release, placeholders: bool) -> None:
         self.ahead = tokens[::-1]
+        self.last_taken = Token("end", "", 1)
         self.release = release
         self.placeholders = placeholders
         self.found = ConfigOutline()
@@ -66,13 +63,15 @@ class _FieldWalk:
     def take(self) -> Token:
         token = self.ahead[-1]
         if token.kind == "stray":
-            raise stray_refusal(token)
+            raise stray_refusal(token, self.last_taken)
         if token.kind == "placeholder" and not self.placeholders:
             raise Refused(f"the placeholder {token} was never filled", "Give it a value when rendering.", token.line)
-        return token if token.kind == "end" else self.ahead.pop()
+        if token.kind != "end":
+            self.last_taken = self.ahead.pop()
+        return token
 
     def took(self, mark: str) -> bool:
-        return self.ahead[-1].text == mark and bool(self.ahead.pop())
+        return self.ahead[-1].text == mark and bool(self.take())
 
     def fields(self, schema: Message, path: str, opener: Token | None) -> None:
         counts: dict[str, int] = {}
@@ -99,9 +98,10 @@ class _FieldWalk:
             cause = f"{name} is unknown before release {since}"
             raise Refused(cause, f"Remove the field, or upgrade to {since} or later.", name.line)
         if not known and self.release <= NEWEST_KNOWN:
-            near = _nearest(name.text, list(schema.fields_by_name))
+            near = nearest(name.text, schema.fields_by_name)
             fix = f"Did you mean {near}?" if near else "Remove it, or move it to the block that it belongs in."
-            raise (Misspelt if near else Refused)(f"{schema.name} has no field {name}", fix, name.line)
+            mend = _respelt(name, schema.fields_by_name)
+            raise (Misspelt if near else Refused)(f"{schema.name} has no field {name}", fix, name.line, *mend)
         if not known:
             self.found.skipped.append(name)
         return known
@@ -120,25 +120,30 @@ class _FieldWalk:
 
     def values(self, known: Message, name: Token, path: str, counts: dict[str, int]) -> None:
         if not self.took(":") and not known.message_type:
-            raise Refused(f"{name} needs a colon before {self.take()}", f"Write {name.text}: VALUE.", name.line)
+            cause = f"{name} needs a colon before {self.take()}"
+            raise Refused(cause, f"Write {name.text}: VALUE.", name.line, name.becoming(f"{name.text}:"))
 
         def one(line: int) -> None:
             index = counts[name.text] = counts.get(name.text, -1) + 1
             self.value(known, f"{path}{name.text}.{index}" if known.is_repeated else path + name.text, line)
 
+        if self.ahead[-1].text == "[" and not known.is_repeated:
+            cause = f"{name} takes one value, not a list"
+            raise Refused(cause, "Remove the square brackets.", name.line, *_without_brackets(reversed(self.ahead)))
         if not self.took("["):
             return one(name.line)
-        if not known.is_repeated:
-            raise Refused(f"{name} takes one value, not a list", "Remove the square brackets.", name.line)
         while not self.took("]"):
             one(self.ahead[-1].line)
             if self.ahead[-1].text != "]":
+                comma = self.last_taken.becoming(f"{self.last_taken.text},")
                 after = self.take()
                 if after.text != "," and after.kind != "placeholder":
                     cause = f"the list of {name} needs `,` or `]` before {after}"
-                    raise Refused(cause, "Put a comma between items, and close the list.", after.line)
+                    mend = [comma] if after.text in _CLOSERS or after.kind in ("integer", "float") else []
+                    raise Refused(cause, "Put a comma between items, and close the list.", after.line, *mend)
                 if self.ahead[-1].text == "]" and after.text == ",":
-                    raise Refused(f"the list of {name} ends with a comma", "Remove the last comma.", after.line)
+                    cause = f"the list of {name} ends with a comma"
+                    raise Refused(cause, "Remove the last comma.", after.line, after.becoming(""))
                 if after.kind == "placeholder":
                     self.ahead.append(after)
         return None
@@ -182,10 +187,9 @@ class _FieldWalk:
             if kind == "word" and self.release > NEWEST_KNOWN:
                 self.found.skipped.append(token)
                 return _stand_in(known, token)
-            if near := _nearest(token.text, names):
-                raise Misspelt(
-                    f"`{known.name}` cannot be {token._replace(text=sign + token.text)}", f"Write {near}.", token.line
-                )
+            if near := nearest(token.text, names):
+                cause = f"`{known.name}` cannot be {token._replace(text=sign + token.text)}"
+                raise Misspelt(cause, f"Write {near}.", token.line, *_respelt(token, names))
             wanted = f"one of {', '.join(names)}"
         elif known.cpp_type in (known.CPPTYPE_FLOAT, known.CPPTYPE_DOUBLE):
             if kind == "float" or number == token.text or token.text.lower() in ("inf", "infinity", "nan"):
@@ -197,7 +201,41 @@ class _FieldWalk:
                 return sign + number
             wanted = "a whole number of 0 or more" if unsigned else "a whole number"
         got = token._replace(text=sign + token.text)
-        raise Refused(f"`{known.name}` cannot be {got}", f"Write {wanted}.", token.line)
+        raise Refused(f"`{known.name}` cannot be {got}", f"Write {wanted}.", token.line, *_retyped(token, known))
+
+
+def _respelt(token: Token, names: Iterable[str]) -> list[Splice]:
+    meant = surely_meant(token.text.strip("\"'"), names)
+    return [token.becoming(meant)] if meant else []
+
+
+def _retyped(token: Token, known: Message) -> list[Splice]:
+    """The same value, written as this field's type asks."""
+    text, is_decimal = token.text, known.cpp_type in (known.CPPTYPE_FLOAT, known.CPPTYPE_DOUBLE)
+    if known.cpp_type == known.CPPTYPE_STRING:
+        return [token.becoming(quoted(text))] if token.kind in ("word", "integer", "float") else []
+    if known.cpp_type == known.CPPTYPE_BOOL:
+        return _respelt(token, ("true", "false"))
+    if re.fullmatch(r"""(["'])-?(0|[1-9][0-9]*)(\.[0-9]+)?\1""", text):
+        return [token.becoming(text[1:-1])]
+    number = float(text.rstrip("fF")) if token.kind == "float" and not is_decimal else 0.5
+    return [token.becoming(str(int(number)))] if number.is_integer() and number < 2**53 else []
+
+
+def _without_brackets(from_the_opener: Iterable[Token]) -> list[Splice]:
+    """None unless the list has one item."""
+    inside, depth = [], 0
+    for token in from_the_opener:
+        depth += (token.text in ("{", "<", "[")) - (token.text in ("}", ">", "]"))
+        inside.append(token)
+        if depth == 1 and token.text == ",":
+            break
+        if depth == 0:
+            opener, first, last = inside[0], inside[1], inside[-2]
+            before = Splice(opener.start, first.start if first.line == opener.line else opener.end, "")
+            after = Splice(last.end if last.line == token.line else token.start, token.end, "")
+            return [before, after] if len(inside) > 2 else []
+    return []
 
 
 def _decimal(token: Token) -> str:
@@ -216,7 +254,10 @@ def _stand_in(known: Message, token: Token) -> str:
 
 def _not_a_field(token: Token, opener: Token | None) -> Refused:
     if opener and token.kind == "end":
-        return Refused(f"{opener} is never closed", f"Add the missing {_CLOSERS[opener.text]}.", opener.line)
+        closer = _CLOSERS[opener.text]
+        return Refused(
+            f"{opener} is never closed", f"Add the missing {closer}.", opener.line, token.becoming(f"\n{closer}\n")
+        )
     if token.text == "{":
         fix = "Write protobuf text format, not JSON, and render any {{ template }} first."
     elif opener:

@@ -17,23 +17,33 @@ _TOKEN = re.compile(
       | (?P<string>"(?:[^"\\\n\0]|\\.)*+"|'(?:[^'\\\n\0]|\\.)*+')
       | (?P<integer>(?:0[xX][0-9a-fA-F]+|0[0-7]*|[1-9][0-9]*)(?![\w.]))
       | (?P<float>(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?[fF]?(?![\w.]))
-      | (?P<stray>[0-9][\w.]*|.)
+      | (?P<stray>[0-9][\w.]*|//|[\u2018\u2019\u201c\u201d](?:[^\u2018\u2019\u201c\u201d"\n]*+[\u2019\u201d"])?|.)
       | (?P<end>\Z)
     )""",
     re.VERBOSE | re.ASCII,
 )
+_CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 _ESCAPE = re.compile(rb"\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(00[01][0-9a-fA-F]{5})|(.))")
 _SIMPLE_ESCAPES = dict(zip(b"abfnrtv\\?'\"", b"\a\b\f\n\r\t\v\\?'\"", strict=True))
 
 
-class Refused(Exception):
-    """Text that Triton cannot parse."""
+class Splice(NamedTuple):
+    """A stretch of the text, and what takes its place."""
 
-    def __init__(self, cause: str, fix: str, line: int) -> None:
+    start: int
+    end: int
+    new: str
+
+
+class Refused(Exception):
+    """Text that Triton cannot parse. It has a `mend` where only one thing can have been meant."""
+
+    def __init__(self, cause: str, fix: str, line: int, *mend: Splice) -> None:
         super().__init__(cause, fix, line)
         self.cause = cause
         self.fix = fix
         self.line = line
+        self.mend = mend
 
 
 class Misspelt(Refused):
@@ -49,6 +59,9 @@ class Token(NamedTuple):
     @property
     def end(self) -> int:
         return self.start + len(self.text)
+
+    def becoming(self, new: str) -> Splice:
+        return Splice(self.start, self.end, new)
 
     def __str__(self) -> str:
         if self.kind == "end":
@@ -76,7 +89,7 @@ def tokens(text: str, file: str) -> list[Token]:
     return found
 
 
-def stray_refusal(token: Token) -> Refused:
+def stray_refusal(token: Token, previous: Token) -> Refused:
     char = token.text[0]
     if char in "0123456789":
         cause, fix = f"{token} is not a number", "Write plain digits, with no unit, separator or leading zero."
@@ -84,7 +97,7 @@ def stray_refusal(token: Token) -> Refused:
         cause, fix = "`//` and `/* */` do not start a comment", "Start each comment with #."
     elif char in "\"'":
         cause, fix = "a string is not closed on its line", "Add the closing quote."
-    elif char in "\u2018\u2019\u201c\u201d":
+    elif char in _CURLY_QUOTES:
         cause, fix = "a curly quote does not delimit a string", 'Use the plain quote, ".'
     elif char == "+":
         cause, fix = "a number may not start with +", "Remove the sign."
@@ -96,7 +109,19 @@ def stray_refusal(token: Token) -> Refused:
         is_byte = "\udc80" <= char <= "\udcff"
         name = f"byte 0x{ord(char) & 0xFF:02X}" if is_byte else f"U+{ord(char):04X} {unicodedata.name(char, '')}"
         cause, fix = f"{name.strip()} is not allowed outside a string", "Remove it, or type it again in ASCII."
-    return Refused(cause, fix, token.line)
+    meant = _meant_by(token.text, previous)
+    return Refused(cause, fix, token.line, *([] if meant is None else [token.becoming(meant)]))
+
+
+def _meant_by(stray: str, previous: Token) -> str | None:
+    if re.fullmatch(r"[1-9][0-9]*(_[0-9]+)+", stray):
+        return stray.replace("_", "")
+    if stray[0] in _CURLY_QUOTES:
+        return f'"{stray[1:-1]}"' if len(stray) > 1 else None
+    if stray == "+":
+        return "" if previous.kind == "mark" else None  # after a number it is a sum
+    invisible = {"Zs": " ", "Cf": ""}.get(unicodedata.category(stray[0]))
+    return {"//": "#", "=": ":"}.get(stray, invisible)
 
 
 def string_bytes(token: Token) -> bytes:
@@ -110,7 +135,9 @@ def string_bytes(token: Token) -> bytes:
             return chr(min(int(short or long, 16), 0x10FFFF)).encode(errors="replace")
         if other[0] not in _SIMPLE_ESCAPES:
             escape = match[0].decode(errors="replace")
-            raise Refused(f"`{escape}` is not an escape", "Write a backslash in a string as two.", token.line)
+            at = token.start + 1 + len(match.string[: match.start()].decode(errors="surrogateescape"))
+            fix = "Write a backslash in a string as two."
+            raise Refused(f"`{escape}` is not an escape", fix, token.line, Splice(at, at, "\\"))
         return bytes([_SIMPLE_ESCAPES[other[0]]])
 
     return _ESCAPE.sub(unescaped, token.text[1:-1].encode(errors="surrogateescape"))

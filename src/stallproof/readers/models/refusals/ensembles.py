@@ -35,7 +35,8 @@ def step_refusals(ensemble: ModelDraft, models: Sequence[ModelDraft | None]) -> 
         largest = model.config.max_batch_size
         if 0 < largest < config.max_batch_size and not any(d.is_open("max_batch_size") for d in (ensemble, model)):
             cause = f"its max_batch_size, {config.max_batch_size}, is above that of its step {model.name}, {largest}"
-            yield Refusal("max_batch_size", cause, f"Lower it to {largest}, or raise the step's.")
+            fix = f"Lower it to {largest}, or raise the step's."
+            yield Refusal("max_batch_size", cause, fix, edit=("max_batch_size", largest))
         if ensemble.names_known and model.names_known:
             yield from _mapping(step, model, path, uses)
     if ensemble.names_known and all(model and not model.is_open("model_transaction_policy") for model in models):
@@ -60,7 +61,8 @@ def _version(step: Message, model: ModelDraft | None, path: str) -> Iterator[Ref
         cause = f"a step asks for version {wanted} of {step.model_name}, which is not served"
         if not wanted:
             cause += " (a missing model_version means 0)"
-        yield Refusal(f"{path}.model_version", cause, "Set model_version: -1, for the newest.")
+        setting = f"{path}.model_version"
+        yield Refusal(setting, cause, "Set model_version: -1, for the newest.", edit=(setting, -1))
 
 
 def _use(model: ModelDraft, path: str, tensor: Message, dims: Sequence[int]) -> _Use:

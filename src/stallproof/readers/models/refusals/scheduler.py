@@ -21,17 +21,22 @@ def scheduler_refusals(config: Message) -> Iterator[Refusal]:
     decoupled = config.model_transaction_policy.decoupled
     if config.response_cache.enable and (decoupled or config.HasField("sequence_batching")):
         kind = "a decoupled model" if decoupled else "a sequence batcher"
-        yield Refusal("response_cache.enable", f"the response cache cannot serve {kind}", "Remove response_cache.")
+        cause = f"the response cache cannot serve {kind}"
+        yield Refusal("response_cache.enable", cause, "Remove response_cache.", edit=("response_cache", None))
 
 
 def _preferred_sizes(batcher: Message, path: str, largest: int) -> Iterator[Refusal]:
     for index, size in enumerate(batcher.preferred_batch_size):
         setting = f"{path}.preferred_batch_size.{index}"
         if size < 1:
-            yield Refusal(setting, f"the preferred batch size {size} is below 1", "Remove that size.")
+            yield Refusal(
+                setting, f"the preferred batch size {size} is below 1", "Remove that size.", edit=(setting, None)
+            )
         elif size > largest:
             cause = f"the preferred batch size {size} is above max_batch_size, {largest}"
-            yield Refusal(setting, cause, f"Remove that size, or set max_batch_size to {size} or more.")
+            yield Refusal(
+                setting, cause, f"Remove that size, or set max_batch_size to {size} or more.", edit=(setting, None)
+            )
 
 
 def _priorities(batching: Message) -> Iterator[Refusal]:
@@ -39,7 +44,8 @@ def _priorities(batching: Message) -> Iterator[Refusal]:
     if levels and not 1 <= batching.default_priority_level <= levels:
         field = "default_priority_level" if batching.default_priority_level else "priority_levels"
         cause = f"default_priority_level is {batching.default_priority_level or 'not set'}, with {levels} levels"
-        yield Refusal(f"dynamic_batching.{field}", cause, f"Set default_priority_level to one of 1 to {levels}.")
+        fix = f"Set default_priority_level to one of 1 to {levels}; {levels} is served last."
+        yield Refusal(f"dynamic_batching.{field}", cause, fix, edit=("dynamic_batching.default_priority_level", levels))
     for level in sorted(batching.priority_queue_policy) if levels else ():
         if not 1 <= level <= levels:
             cause = f"priority_queue_policy names level {level}, outside 1 to {levels}"
@@ -50,12 +56,14 @@ def _ordering(batching: Message) -> Iterator[Refusal]:
     if not batching.preserve_ordering:
         return
     setting = "dynamic_batching.preserve_ordering"
+    remove = "Remove preserve_ordering; answers can then overtake each other."
     if batching.priority_levels > 1:
-        yield Refusal(setting, "preserve_ordering allows one priority level at most", "Remove one of the two.")
+        cause = "preserve_ordering allows one priority level at most"
+        yield Refusal(setting, cause, f"{remove} Or remove the priority levels.", edit=(setting, None))
     policies = (batching.default_queue_policy, *batching.priority_queue_policy.values())
     if any(policy.default_timeout_microseconds and policy.timeout_action == policy.DELAY for policy in policies):
         cause = "preserve_ordering conflicts with a timeout whose action is DELAY"
-        yield Refusal(setting, cause, "Use timeout_action: REJECT, or remove preserve_ordering.")
+        yield Refusal(setting, cause, f"{remove} Or use timeout_action: REJECT.", edit=(setting, None))
 
 
 def _sequences(config: Message) -> Iterator[Refusal]:
@@ -98,13 +106,14 @@ def group_refusals(config: Message, gpus: int | None) -> Iterator[Refusal]:
             yield Refusal(f"{path}.kind", f"{group.kind} is no kind of instance", "Write KIND_GPU or KIND_CPU.")
         elif group.gpus and group.kind in (InstanceGroup.KIND_CPU, InstanceGroup.KIND_MODEL):
             cause = f"a {InstanceGroup.Kind.Name(group.kind)} group lists gpus"
-            yield Refusal(f"{path}.gpus", cause, "Remove gpus, or use KIND_GPU.")
+            yield Refusal(f"{path}.gpus", cause, "Remove gpus, or use KIND_GPU.", edit=(f"{path}.gpus", None))
         elif missing:
             cause = f"an instance group names GPU {missing[0]}, which the server does not have"
             yield Refusal(f"{path}.gpus", cause, "List only GPUs that exist, counting from 0, or remove gpus.")
         elif gpus == 0 and group.kind == InstanceGroup.KIND_GPU:
             yield Refusal(f"{path}.kind", "a KIND_GPU group needs a GPU, and the server has none", "Use KIND_CPU.")
         if group.profile and config.backend and config.backend != "tensorrt" and "$" not in config.backend:
-            yield Refusal(f"{path}.profile", "only a TensorRT model has profiles", "Remove profile.")
+            setting = f"{path}.profile"
+            yield Refusal(setting, "only a TensorRT model has profiles", "Remove profile.", edit=(setting, None))
         elif not all(re.match(r"\s*(\+?[0-9]|\$)", profile) for profile in group.profile):
             yield Refusal(f"{path}.profile", "a profile is not an index", 'Write its number, such as "0".')
