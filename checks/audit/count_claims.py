@@ -56,8 +56,8 @@ def _leak_formula(k_of: Callable[[int], int]) -> Evidence:
     if len(runs) < len(MERGE_SIZES):
         return NO_MERGE
     wrong = next((run for k, run in runs.items() if _lost(run) != k - 1), None)
-    losses = ", ".join(str(_lost(run)) for run in runs.values())
-    summary = f"One run for each k from {min(runs)} to {max(runs)} loses {losses}."
+    losses = ", ".join(f"{_lost(run)} for k = {k}" for k, run in runs.items())
+    summary = f"In one run for each k, the count of idle instances ends too low by {losses}."
     return Evidence(ruling(wrong is None), summary, counterexample=wrong)
 
 
@@ -85,9 +85,8 @@ def _lowest(
     if not all(Situation.MERGE in graph.seen for graph in graphs):
         return NO_MERGE
     states, bounds = sum(len(graph.facts) for graph in graphs), "; ".join(search.bench.about for search in searches)
-    return Evidence(
-        ruling((lowest < floor) == claims_below), f"In all {states:,} states, {what.format(lowest)}. Bench: {bounds}."
-    )
+    summary = f"In all {states:,} states that the explorer reached, {what.format(lowest)}. It searched: {bounds}."
+    return Evidence(ruling((lowest < floor) == claims_below), summary)
 
 
 def load_alone_stalls() -> Evidence:
@@ -132,8 +131,8 @@ def scale_down_stalls() -> Evidence:
 
 def zero_timeout_is_enough() -> Evidence:
     settings = {
-        "only max_queue_size": Batching(delay_us=2_000, default_policy=QueuePolicy(max_size=100)),
-        "only priority_levels": Batching(delay_us=2_000, priority_levels=2, default_priority=1),
+        "with max_queue_size": Batching(delay_us=2_000, default_policy=QueuePolicy(max_size=100)),
+        "with priority_levels": Batching(delay_us=2_000, priority_levels=2, default_priority=1),
     }
     analyses = {
         name: find_drift(System({"m": ModelConfig(8, (Instance(),) * 12, batching)}), "m", RELEASED)
@@ -143,7 +142,8 @@ def zero_timeout_is_enough() -> Evidence:
     if not faults and any(analyses.values()):
         return NO_MERGE
     outcomes = "; ".join(
-        f"{name} {'decays' if found in faults else 'keeps them all'}" for name, found in analyses.items()
+        f"{name} alone, {'instances are still lost' if found in faults else 'none is lost'}"
+        for name, found in analyses.items()
     )
     summary = f"Runs on 12 instances with a timeout of 0: {outcomes}."
     return Evidence(ruling(not faults), summary, counterexample=faults[0].run if faults else None)

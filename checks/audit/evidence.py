@@ -25,9 +25,11 @@ def by_search(bench: Bench, checked: Property, behaviour: Behaviour, *, claims_v
     if result.verdict is Verdict.UNKNOWN:
         return Evidence(Ruling.UNDECIDED, f"Explorer, on {result.bound}. {result.detail}")
     if result.verdict is Verdict.VIOLATED:
-        summary = f"The explorer found a run in which {result.detail}. Bench: {result.bound}."
+        summary = f"The explorer found a run in which {result.detail}. It searched this system: {result.bound}."
         return Evidence(ruling(claims_violation), summary, counterexample=result.counterexample)
-    summary = f"The explorer exhausted {result.detail}, and {checked.id} holds. Bench: {result.bound}."
+    summary = (
+        f"The explorer exhausted {result.detail}, and {checked.id} holds. It searched this system: {result.bound}."
+    )
     return Evidence(ruling(not claims_violation), summary, result.assumptions)
 
 

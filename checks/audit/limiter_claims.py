@@ -21,9 +21,12 @@ def _bench(about: str, system: System) -> Bench:
     return Bench(about, system, sends, Reduction.LOCAL_STEPS, requests=4, refines=Grants)
 
 
-_EXAMPLE = _bench("b and c share a resource and call a", benches.head_of_line())
-_UNEQUAL = _bench("needs 2, 1 and 1 of 2", benches.unequal_needs())
-_HOLD_AND_WAIT = _bench("b holds what its callee a needs", benches.limited({"a": (1,), "b": (1,)}, 1, {"b": ("a",)}))
+_EXAMPLE = _bench("models b and c share a resource, and both call model a", benches.head_of_line())
+_UNEQUAL = _bench("three models that need 2, 1 and 1 of a resource of 2", benches.unequal_needs())
+_HOLD_AND_WAIT = _bench(
+    "model b calls model a, and holds the resource that it needs",
+    benches.limited({"a": (1,), "b": (1,)}, 1, {"b": ("a",)}),
+)
 
 LIMITER_CLAIMS: Mapping[str, Callable[[], Evidence]] = {
     "top-only-deadlocks": lambda: by_search(_EXAMPLE, DEADLOCK_FREEDOM, RELEASED, claims_violation=True),

@@ -28,9 +28,11 @@ PROPERTY = Property(
         "consumer-count",
         None,
         "Each queue's count equals its parked consumers, less the payloads that have claimed one.",
-        cause="Each payload lowers the count by one, and each thread raises it by one when it parks. A thread that "
-        "absorbs further payloads parks only once, so released Triton loses one for each payload absorbed.",
-        symptom="With prefetching off the batcher dispatches only while the count is above 0, so instances sit idle.",
+        cause="The count is meant to be the instances that are idle (parked), less the batches (payloads) on their "
+        "way to one. So each payload lowers it by one, and each thread raises it by one when it parks. A thread that "
+        "merges further payloads into its own parks only once, so released Triton loses one for each.",
+        symptom="With a queue policy or priorities, the batcher sends a batch only while the count is above 0, so "
+        "instances sit idle.",
         cure="`credit-merges` makes the count that the batcher reads exact. `credit-both-queues` also keeps the "
         "shared count exact when instance-bound payloads merge.",
     ),

@@ -26,9 +26,9 @@ PROPERTY = Property(
         "deadlock-freedom",
         None,
         "Every request ends.",
-        cause="A caller keeps its instance and resources while it waits. If its callee stays staged, nothing is "
-        "released, and so no further attempt is made. Before 26.02, an ensemble also never answers if one step is "
-        "refused while another is under way.",
+        cause="A caller keeps its instance and resources while it waits. If its callee is left in the rate limiter's "
+        "queue, nothing is given back, and so the limiter never looks at that queue again. Before 26.02, an ensemble "
+        "also never answers if one step is refused while another is under way.",
         symptom="Requests never get an answer, while readiness answers 200.",
         cure="`greedy-allocation`, where the graph of calls and resources has no cycle. No allocator cures a cycle, "
         "so `verify` checks only systems that have none. For an ensemble, upgrade to 26.02.",

@@ -63,7 +63,8 @@ PROPERTY = Property(
         "no-lost-wakeup",
         None,
         "The batcher never sleeps with work that is due and an idle instance, with no wake-up on its way.",
-        cause="An instance wakes the batcher before it parks. A batcher that looks in between finds its gate closed.",
+        cause="An instance that finishes wakes the batcher before it counts itself as idle (parks). A batcher that "
+        "looks in between sees no idle instance, and goes back to sleep.",
         symptom="A request waits up to 500 ms beside an idle instance, mostly where cores are contended.",
         cure="`wake-after-idle` has parking wake the batcher, and keeps a wake-up that comes before the sleep.",
     ),

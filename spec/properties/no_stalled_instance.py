@@ -23,7 +23,9 @@ PROPERTY = Property(
         "no-stalled-instance",
         None,
         "When allocation comes to rest, no staged instance would fit.",
-        cause="The released rate limiter looks at the top of its heap alone, and grants at most one instance a time.",
+        cause="An instance is staged while it has work and waits in the rate limiter's queue. It fits if its "
+        "resources are free. As released, the limiter looks only at the first in that queue, and starts at most one "
+        "instance each time.",
         symptom="A model waits although all that it needs is free.",
         cure="`greedy-allocation` grants every staged instance that fits, best first.",
     ),

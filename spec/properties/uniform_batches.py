@@ -17,8 +17,9 @@ PROPERTY = Property(
         "uniform-batches",
         None,
         "The requests of an execution have one shape.",
-        cause="Where the queued requests have a timeout, the batcher's scan of them outlives its sleep. If an instance "
-        "takes its payload meanwhile, the new payload never learns their shape, and its shape test passes everything.",
+        cause="The batcher compares each request's shape with that of the first in its batch (payload). Where queued "
+        "requests have a timeout, it keeps its place in the queue while it sleeps. If an instance takes the payload "
+        "meanwhile, the new one never learns its first request's shape, and accepts any.",
         symptom="The backend gets a batch whose inputs have unlike shapes, which it was promised that it would not.",
         cure="`rescan-new-payload` starts the scan again with each new payload.",
     ),

@@ -23,16 +23,17 @@ if TYPE_CHECKING:
 ENTRY = Entry(
     id="consumer-drift",
     level=Level.ERROR,
-    summary="Merges leak the consumer count, and usable instances decay",
-    cause="Each payload lowers its queue's count of waiting instances, and nothing gives that back when an "
-    "instance merges the payload into another. A default timeout, a timeout override, max_queue_size or "
-    "priority_levels turns prefetching off, and the batcher then dispatches only while the count is above 0. "
-    "It takes two or more instance threads, a batching delay, a max_batch_size above 1 and the rate limiter "
-    "off, on a release from 23.08 to 26.07.",
+    summary="The batcher loses count of its idle instances, and uses ever fewer of them",
+    cause="With a default timeout, a timeout override, max_queue_size or priority_levels, the batcher sends a batch "
+    "only when it counts an idle instance. Each batch that it sends lowers that count by one, and each instance that "
+    "becomes idle raises it by one. An instance can merge two waiting batches into one, and the count then stays one "
+    "too low for good. It takes two or more instance threads, a batching delay, a max_batch_size above 1 and the rate "
+    "limiter off, on a release from 23.08 to 26.07.",
     symptom="After bursts of traffic, requests queue while instances are idle. Throughput falls towards that of "
     "one instance and stays there until the model is unloaded. Readiness still answers 200.",
-    cure="Upgrade to 26.08. Or set max_queue_delay_microseconds to 0: caps, timeouts and priorities stay, and "
-    "batches form only from requests that already wait. Or remove the settings that turn prefetching off.",
+    cure="Upgrade to 26.08. Or set max_queue_delay_microseconds to 0: caps, timeouts and priorities stay, and batches "
+    "form only from requests that already wait. Or remove the queue policy and priority_levels, so that the batcher "
+    "no longer reads the count.",
     example=one_config(
         "ranker",
         """

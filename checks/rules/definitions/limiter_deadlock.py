@@ -13,15 +13,16 @@ from stallproof.spec.results.findings import Level
 ENTRY = Entry(
     id="limiter-deadlock",
     level=Level.ERROR,
-    summary="Head-of-line blocking or a lost grant hangs requests",
-    cause="The rate limiter keeps the waiting instances of all models in one heap. An attempt looks only at the "
-    "top, and grants at most one. A callee can wait behind an instance that cannot run until the callee's own "
-    "caller ends, or be left with no further attempt to grant it. The models in the way need not be related "
-    "to the call.",
+    summary="A called model waits for ever in the rate limiter's queue, though what it needs is free",
+    cause="The instances of all models wait for their resources in one queue. When an instance joins it or gives "
+    "resources back, the rate limiter looks at the first in that queue alone. If that one needs what a caller holds, "
+    "the called model behind it never runs, and so the caller never ends. The limiter also starts only one instance "
+    "each time, so a called model can be left first in the queue with nothing to make the limiter look again. The "
+    "models in the way need not be related to the call.",
     symptom="A caller and its callee stop answering, and then other models do. Nothing runs, and readiness still "
     "answers 200.",
-    cure="Give the resources totals at which no instance has to wait, turn the limiter off, or run a server with "
-    "the greedy-allocation patch. A finding offers a change that passes the same analysis.",
+    cure="Raise each resource's total with --rate-limit-resource until no instance has to wait, or turn the limiter "
+    "off. A finding gives totals that are enough. A server built with the greedy-allocation patch cures it too.",
     example=Example(
         files={
             "models/summarize/config.pbtxt": needing("workspace"),

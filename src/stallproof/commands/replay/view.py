@@ -44,7 +44,8 @@ class ReplayView(View):
             blocks.append(Section("Usable instances on the real server", [Paragraph(said)]))
         if report.observed:
             blocks.append(_side_by_side(report, limits))
-        if run.violations and limits.extras:
+        has_steps = bool(run.violations) and limits.extras
+        if has_steps:
             blocks.append(Section("In the simulation", list(violation_sections(run))))
         elif run.violations:
             found = [Paragraph(violation.message, violation.property) for violation in run.violations]
@@ -61,7 +62,7 @@ class ReplayView(View):
             titled(self.command, self.file),
             blocks,
             Paragraph(sentence(report.conclusion[:1].upper() + report.conclusion[1:]), tone=tone),
-            [report.next_step or step],
+            [] if report.agrees and has_steps and not report.next_step else [report.next_step or step],
         )
 
     def fields(self) -> Json:

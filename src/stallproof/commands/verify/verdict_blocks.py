@@ -16,6 +16,7 @@ Patches = tuple[str, ...]
 
 TABLE_ANCHOR = "verdicts"
 FEW_RESULTS = 8
+FEW_SEARCHES = 4
 STRONGEST_FIRST = (Verdict.VIOLATED, Verdict.PROVED, Verdict.EXHAUSTED, Verdict.SAMPLED, Verdict.UNKNOWN)
 VERDICT_TONES = dict(zip(STRONGEST_FIRST, (Tone.BAD, Tone.BEST, Tone.GOOD, Tone.INFO, Tone.WARN), strict=True))
 MEANINGS = {
@@ -172,7 +173,10 @@ def _evidence(results: Sequence[Result], released_graph: LockGraph | None) -> It
         yield Paragraph(
             f"{_who(result)}, in {result.seconds:.1f} s. {detail}", result.verdict, VERDICT_TONES[result.verdict]
         )
-        if result.bound:
+        if len(result.searches) > FEW_SEARCHES:
+            title = f"The bound: {len(result.searches)} kinds of small system, and the limit on each"
+            yield Section(title, [Bullets(result.searches)], folded=True)
+        elif result.bound:
             yield Bullets(result.searches or [result.bound])
         if result.lock_graph and not violated:
             before = released_graph if result.behaviour else None
