@@ -99,3 +99,38 @@ def test_a_launcher_picks_the_config(root):
     assert check(".")["exit"] == 0
     launch(root, "--model-store=models --model-config-name=big")
     assert (errors(check(".")), open_ids(check("."))) == (["consumer-drift"], [])
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_open"),
+    [
+        ("--model-repository=s3://bucket --rate-limit=execution_count", True),
+        ("--model-repository=s3://bucket $MORE", True),
+        ("--model-repository=s3://bucket ' --rate-limit=execution_count", True),
+        ("--model-repository=plain --model-repository=s3://bucket --rate-limit=execution_count", True),
+        ("--model-repository=s3://bucket", False),
+        ("--model-repository=plain --rate-limit=execution_count", False),
+    ],
+)
+def test_a_server_that_may_load_either_repository_is_no_pass_where_one_would_hang(root, flags, is_open):
+    model(root / "plain", "m")
+    head_of_line(root / "calling", root / "calling")
+    launch(root, flags)
+    report = check(".")
+    assert (report["exit"], open_ids(report)) == ((3, ["server-repository:calling"]) if is_open else (0, []))
+    assert check(".", "--server-args=--rate-limit=off")["exit"] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("prod.sh", "tritonserver --model-repository=models ' --rate-limit=execution_count"),
+        ("compose.yaml", "services:\n  a: {command: tritonserver --rate-limit=execution_count"),
+    ],
+)
+def test_a_launcher_that_cannot_be_parsed_is_not_hidden_by_one_that_can(root, name, text):
+    head_of_line(root / "models", root / "models")
+    launch(root)
+    (root / name).write_text(text)
+    report = check(".")
+    assert (report["exit"], [item["file"] for item in report["undecided"]]) == (3, [name])

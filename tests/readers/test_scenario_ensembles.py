@@ -79,3 +79,9 @@ def test_the_cap_and_the_models_that_answer_in_order_are_written_back():
     written = scenario.to_json()
     assert "minimum_slot_utilization: 0.6 " in written["models"]["s"]
     assert scenario_from_json(written, "file") == scenario
+
+
+def test_a_step_number_may_be_written_with_a_point():
+    pointed = SOUND | steps({"model": "a"}, {"model": "s", "after": [0.0]})
+    written = (json.dumps(scenario_from_json(each, "s.json").to_json()) for each in (pointed, SOUND))
+    assert len(set(written)) == 1

@@ -35,6 +35,8 @@ class ReadDeployment:
     reading: ReadContext
     repository: Repository
     launchers: list["Serving"] = field(default_factory=list)  # those that start it in this way
+    # Those whose repository leads nowhere and may be this one, each with what the models would then be read with.
+    possible_launchers: list[tuple["Serving", ReadContext]] = field(default_factory=list)
 
 
 @dataclass
@@ -58,7 +60,8 @@ def read_user_files(paths: Sequence[Path], settings: Settings) -> UserFiles:
     config_parts = _add_embedded(found.layout)
     together = _named_by_flags(reading.flags, found.layout)
     served: set[Path] = set()
-    for serving in _servings(found.layout):
+    servings = _servings(found.layout)
+    for serving in servings:
         sites = _with_all_of(together, serving.repositories)
         served |= {site.folders[name].path for site in sites for name in site.checked}
         _add_server(found, serving, sites)
@@ -67,6 +70,11 @@ def read_user_files(paths: Sequence[Path], settings: Settings) -> UserFiles:
             replace(site, checked={n for n in site.checked if site.folders[n].path not in served}) for site in sites
         ]
         _add_deployments(found, left, reading)
+    for serving in servings:
+        for site in serving.may_load:
+            deployment = next((each for each in found.deployments if each.site.path == site.path), None)
+            if deployment:
+                deployment.possible_launchers.append((serving, _as_launched(reading, serving)))
     models = [folder for each in found.deployments for folder in each.site.folders.values()]
     found.unread = unread_files(found.layout, models, list(_accounted_for(found)), config_parts)
     return found
@@ -125,15 +133,20 @@ def _with_all_of(together: list[RepositoryFolder], sites: Sequence[RepositoryFol
     return together if any(site in together for site in sites) else list(sites)
 
 
-def _add_server(found: UserFiles, serving: "Serving", sites: Sequence[RepositoryFolder]) -> None:
-    given, settings = found.reading, found.reading.settings
-    has_flags = settings.server_args is not None
-    reading = replace(
+def _as_launched(given: ReadContext, serving: "Serving") -> ReadContext:
+    settings, has_flags = given.settings, given.settings.server_args is not None
+    return replace(
         given,
         settings=replace(settings, gpus=serving.gpus if settings.gpus is None else settings.gpus),
         flags=given.flags if has_flags else replace(serving.flags.parsed, words=serving.flags.shown),
         release=given.release or serving.release,
     )
+
+
+def _add_server(found: UserFiles, serving: "Serving", sites: Sequence[RepositoryFolder]) -> None:
+    given, settings = found.reading, found.reading.settings
+    has_flags = settings.server_args is not None
+    reading = _as_launched(given, serving)
     deployments = _add_deployments(found, sites, reading)
     for deployment in deployments:
         deployment.launchers.append(serving)

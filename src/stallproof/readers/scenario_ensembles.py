@@ -40,12 +40,12 @@ def _steps(listed: Fields, name: str, known: Collection[str]) -> tuple[EnsembleS
         model, after = entry.text("model"), entry.values["after"] if entry.has("after") else []
         if model not in known:
             entry.fail(f"unknown model {model!r}: a step must name one of the scenario's models or ensembles")
-        if not isinstance(after, list) or not all(type(each) is int for each in after):
+        if not isinstance(after, list) or not all(type(each) in (int, float) and each % 1 == 0 for each in after):
             entry.fail("after must be a list of the numbers of other steps, such as [0, 1]")
         for earlier in after:
             if not 0 <= earlier < len(entries):
                 entry.fail(f"after names an unknown step, {earlier}: the steps of {name!r} are 0 to {len(entries) - 1}")
-        steps.append(EnsembleStep(model, tuple(sorted(set(after)))))
+        steps.append(EnsembleStep(model, tuple(sorted(set(map(int, after))))))
     try:
         TopologicalSorter({number: step.after for number, step in enumerate(steps)}).prepare()
     except CycleError as error:

@@ -251,6 +251,12 @@ def test_a_slip_in_an_objective_names_its_line(objective, words, write, tmp_path
     assert (result.exit_code, words in result.stderr) == (2, True), result.stderr
 
 
+def test_an_objective_whose_model_is_misspelt_is_no_pass(write, tmp_path):
+    write("M", PLAIN)
+    result = check_objective(tmp_path, 'rate = 5\np99_ms = 5\nrun_ms = "1:8"')
+    assert (result.exit_code, "undecided[objective:m]" in result.stdout, "Write M." in result.stdout) == (3, True, True)
+
+
 def test_an_objective_for_no_model_is_not_passed_in_silence(write, tmp_path):
     write("renamed", PLAIN)
     assert "has an objective for m" in check_objective(tmp_path, 'rate = 5\np99_ms = 5\nrun_ms = "1:8"').stdout

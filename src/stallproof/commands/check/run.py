@@ -11,7 +11,7 @@ from pathlib import Path
 from stallproof.checks.rules.run import RuleResults, apply_rules
 from stallproof.checks.rules.undecided import undecided
 from stallproof.checks.rules.words import some
-from stallproof.commands.check.servers import merged_findings, open_flags
+from stallproof.commands.check.servers import merged_findings, open_flags, open_repositories
 from stallproof.commands.check.suppression import suppress
 from stallproof.commands.check.unread import unread_item
 from stallproof.jobs.executor import Executor, InProcess
@@ -25,7 +25,8 @@ from stallproof.reports.files import write_atomically
 from stallproof.spec.errors import MAX_FILE_BYTES, InputError, LimitError
 from stallproof.spec.inputs.deployment import Gap, Model, Repository
 from stallproof.spec.inputs.settings import Settings
-from stallproof.spec.results.findings import Assumed, CheckReport, Level
+from stallproof.spec.results.findings import Assumed, CheckReport, Level, Undecided
+from stallproof.spec.spelling import surely_meant
 from stallproof.spec.triton.behaviour import Behaviour, Patch, parse_patches
 from stallproof.spec.triton.releases import NEWEST_KNOWN, OLDEST_MODELLED, OLDEST_TRIED, releases_from
 
@@ -81,10 +82,13 @@ def examine(
     _need_one_readable(repositories)
     results = _rule_results(repositories, patches, executor or InProcess())
     questions = dict.fromkeys(question for each in results for question in each.open_questions)
+    judged = list(zip(deployments, results, strict=True))
     open_items = [
         *undecided(questions, fail_on),
-        *(item for pair in zip(deployments, results, strict=True) for item in open_flags(*pair, patches, fail_on)),
+        *(item for pair in judged for item in open_flags(*pair, patches, fail_on)),
+        *(item for pair in judged for item in open_repositories(*pair, patches, fail_on)),
         *map(unread_item, files.unread),
+        *_misspelt_objectives(settings, repositories),
     ]
     report = CheckReport(
         assumed=_assumed(files, patches),
@@ -115,6 +119,26 @@ def _protect_inputs(files: UserFiles, settings: Settings, outputs: Sequence[Path
         is_code = real.suffix == ".py" and any(real.is_relative_to(folder.path.resolve()) for folder in folders)
         if is_code or str(real) in map(os.path.realpath, inputs):
             raise InputError("this is one of the files being checked: write to another", shown(output))
+
+
+def _misspelt_objectives(settings: Settings, repositories: Sequence[Repository]) -> Iterator[Undecided]:
+    """An objective for a model of some other repository gets only a warning. A slip must not turn its check off."""
+    models = {name for each in repositories for name in each.models}
+    checked = {name for each in repositories for name in each.checked}
+    for objective in settings.objectives:
+        if objective.model not in models and (meant := surely_meant(objective.model, sorted(checked))):
+            reason = f"This objective was not checked: no model is named {objective.model}."
+            file, rules = objective.file, ("objective-missed",)
+            yield Undecided(
+                f"objective:{objective.model}",
+                file,
+                reason,
+                f"Write {meant}.",
+                rules,
+                Level.ERROR,
+                (meant,),
+                objective.line,
+            )
 
 
 def _need_one_readable(repositories: Sequence[Repository]) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from stallproof.checks.rules.run import RuleResults, apply_rules
 from stallproof.checks.rules.words import some
 from stallproof.readers.deployments import ReadDeployment
+from stallproof.readers.models.draft import ReadContext
 from stallproof.readers.models.repository import read_repository
 from stallproof.spec.inputs.deployment import Repository
 from stallproof.spec.results.findings import Finding, Level, Undecided
@@ -87,17 +88,34 @@ def open_flags(
             reason = f"What the rate limiter has to give depends on `${{{name}}}`, which the files do not give."
         elif flags.may_turn_on_limiter and not limiter_on and models:
             name = flags.may_turn_on_limiter[0]
-            new = [each for each in _new_with_limiter(deployment, result, patches) if each.level.at_least(fail_on)]
-            rules = tuple(sorted({finding.rule for finding in new}))
-            models = tuple(dict.fromkeys(model for finding in new for model in finding.models))
+            rules, models = _brought_by(_with_limiter(deployment.reading), deployment, result, patches, fail_on)
             what = (
                 f"`${{{name}}}` has no value here, and"
                 if launcher.flags_from
                 else "The server's flags are not known. They"
             )
-            reason = f"{what} can turn the rate limiter on, which would bring a finding." if new else ""
+            reason = f"{what} can turn the rate limiter on, which would bring a finding." if rules else ""
         if reason:
             yield Undecided(f"server-flags:{name}", file, reason, _SETTLE, rules, Level.ERROR, models, line)
+
+
+def open_repositories(
+    deployment: ReadDeployment, result: RuleResults, patches: frozenset[Patch], fail_on: Level
+) -> Iterator[Undecided]:
+    """A launcher whose repository leads nowhere matters where these models would have a fault under it."""
+    for launcher, reading in deployment.possible_launchers:
+        if launcher.flags.may_turn_on_limiter and reading.settings.server_args is None:
+            reading = _with_limiter(reading)
+        rules, models = _brought_by(reading, deployment, result, patches, fail_on)
+        if rules:
+            path, (file, line) = deployment.repository.path, launcher.place
+            reason = f"It is not known which models this server loads. If it loads {path}, there can be a finding."
+            settle = (
+                f"If it does, check {path} with that server's --server-args and --triton-version. Else suppress this."
+            )
+            yield Undecided(
+                f"server-repository:{deployment.site.path.name}", file, reason, settle, rules, Level.ERROR, models, line
+            )
 
 
 def _with_resources(repository: Repository) -> tuple[str, ...]:
@@ -105,9 +123,17 @@ def _with_resources(repository: Repository) -> tuple[str, ...]:
     return tuple(model.name for model in models if any(path.startswith("resource ") for path in model.lines))
 
 
-def _new_with_limiter(deployment: ReadDeployment, result: RuleResults, patches: frozenset[Patch]) -> list[Finding]:
-    flags = deployment.reading.flags
-    reading = replace(deployment.reading, flags=replace(flags, server=replace(flags.server, limiter_on=True)))
+def _with_limiter(reading: ReadContext) -> ReadContext:
+    return replace(reading, flags=replace(reading.flags, server=replace(reading.flags.server, limiter_on=True)))
+
+
+def _brought_by(
+    reading: ReadContext, deployment: ReadDeployment, result: RuleResults, patches: frozenset[Patch], fail_on: Level
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The rules and the models of the failing findings that there would be besides, were it read in this way."""
     known = {(finding.rule, finding.file, finding.subject) for finding in result.findings}
     found = apply_rules(read_repository(deployment.site, reading), patches).findings
-    return [finding for finding in found if (finding.rule, finding.file, finding.subject) not in known]
+    new = [each for each in found if (each.rule, each.file, each.subject) not in known and each.level.at_least(fail_on)]
+    return tuple(sorted({each.rule for each in new})), tuple(
+        dict.fromkeys(name for each in new for name in each.models)
+    )

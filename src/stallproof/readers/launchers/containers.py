@@ -55,6 +55,7 @@ class Launch:
     # Each repository as it is written, with the folders of the checkout that are put there or directly in it.
     repositories: tuple[tuple[str, tuple[Path, ...]], ...] = ()
     notes: tuple[str, ...] = ()
+    is_unread: bool = False  # its file could not be parsed
 
 
 def launches_of(container: Container, followed: set[Path]) -> Iterator[Launch]:

@@ -19,11 +19,13 @@ from stallproof.readers.launchers.images import Images, nearest
 from stallproof.readers.launchers.kubernetes import Cluster, Manifest
 from stallproof.readers.launchers.makefile import as_script
 from stallproof.readers.launchers.shell import Command, Shell
+from stallproof.readers.launchers.shell_syntax import first_error_line
 from stallproof.readers.launchers.words import unknown
 from stallproof.readers.unread import text_or_nothing
 from stallproof.spec.errors import InputError
 from stallproof.spec.results.servers import Place
 
+LIMITER_FLAG = "--rate-limit"
 _TRITON = re.compile(r"(?i)triton|--model-(repo|store)")
 _STARTS_TRITON = re.compile(r"tritonserver|--model-(repo|store)")
 
@@ -63,7 +65,9 @@ class _LauncherReader:
             cause = str(error) if isinstance(error, InputError) else "it is nested too deeply"
             if _STARTS_TRITON.search(text_or_nothing(path)) or path.name == CHART_FILE:
                 note = f"it cannot be read ({cause})"
-                self.unreadable.append(Launch(Place(shown(path), 1), flags=(unknown("flags"),), notes=(note,)))
+                self.unreadable.append(
+                    Launch(Place(shown(path), 1), flags=(unknown("flags"),), notes=(note,), is_unread=True)
+                )
 
     def host(self, path: Path) -> HostFiles:
         return HostFiles(path.parent, self.checkouts[path])
@@ -98,6 +102,13 @@ class _LauncherReader:
         for command in self.commands[path]:
             for names, build in docker_cli.builds_of(command, self.host(path)):
                 self.built_as(names, build)
+        words = (word for command in self.commands[path] for word in command.words)
+        if (
+            LIMITER_FLAG in text
+            and (line := first_error_line(shell.scripts[path]))
+            and not any(LIMITER_FLAG in word for word in words)
+        ):
+            raise InputError(f"its syntax is not understood, and {LIMITER_FLAG} may be lost with it", shown(path), line)
 
     def read_compose(self, path: Path) -> None:
         checkout = self.checkouts[path]

@@ -1,6 +1,6 @@
 """Decides which of the checked models each launch serves, and with what."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,11 +8,12 @@ from pathlib import Path
 from stallproof.readers.discovery import Layout, RepositoryFolder
 from stallproof.readers.files import absolute, shown
 from stallproof.readers.launchers.containers import Launch
-from stallproof.readers.launchers.find import find_launches
+from stallproof.readers.launchers.find import LIMITER_FLAG, find_launches
 from stallproof.readers.launchers.flags import LaunchFlags, flags_of
 from stallproof.readers.launchers.helm.charts import CHART_FILE
 from stallproof.readers.launchers.images import nearest
 from stallproof.readers.launchers.words import Word, readable, unknowns_in
+from stallproof.readers.unread import text_or_nothing
 from stallproof.spec.errors import MAX_INSTANCES, InputError
 from stallproof.spec.results.servers import Place
 from stallproof.spec.triton.releases import Release, parse_release
@@ -31,15 +32,26 @@ class Serving:
     gpus_from: Place | None
     repositories: tuple[RepositoryFolder, ...]
     notes: tuple[str, ...]
+    may_load: tuple[RepositoryFolder, ...] = ()  # those here that a repository which leads nowhere could stand for
+    is_unread: bool = False
 
 
 def servings_in(layout: Layout, files: Mapping[Path, Path]) -> list[Serving]:
-    """A launch whose command was not found counts only for models that no other launch serves."""
+    """A launch whose command was not found counts only for models that no other launch serves.
+
+    One whose file cannot be read, and speaks of the rate limiter, may still load the others.
+    """
     found = [_serving(launch, layout) for launch in find_launches(files)]
     found = [each for each in found if _is_given(each.place, layout) or _checked(each)]
     started = [each for each in found if each.flags_from]
     served = {path for each in started for path in _checked(each)}
-    return [each for each in found if each.flags_from or not started or _checked(each) - served]
+    kept = []
+    for each in found:
+        if each.flags_from or not started or _checked(each) - served:
+            kept.append(each)
+        elif each.is_unread and LIMITER_FLAG in text_or_nothing(Path(each.place.file)):
+            kept.append(replace(each, repositories=(), may_load=(*each.repositories, *each.may_load)))
+    return kept
 
 
 def _checked(serving: Serving) -> set[Path]:
@@ -55,7 +67,7 @@ def _is_given(place: Place, layout: Layout) -> bool:
 
 def _serving(launch: Launch, layout: Layout) -> Serving:
     notes = list(launch.notes)
-    repositories = list(_repositories(launch, layout, notes))
+    repositories, may_load = _repositories(launch, layout, notes)
     gpus = launch.gpus if launch.gpus and launch.gpus.isdecimal() and len(launch.gpus) < 6 else None
     gpus = gpus if gpus and int(gpus) <= MAX_INSTANCES else None
     if launch.gpus and not gpus:
@@ -75,6 +87,8 @@ def _serving(launch: Launch, layout: Layout) -> Serving:
         gpus_from=gpus.place if gpus else None,
         repositories=tuple(repositories),
         notes=tuple(notes),
+        may_load=tuple(may_load),
+        is_unread=launch.is_unread,
     )
 
 
@@ -84,21 +98,23 @@ def _release(number: Word | None) -> Release | None:
     return None
 
 
-def _repositories(launch: Launch, layout: Layout, notes: list[str]) -> Iterator[RepositoryFolder]:
-    """One for each repository flag. One that leads nowhere is the tree's repository, if that has just one."""
+def _repositories(
+    launch: Launch, layout: Layout, notes: list[str]
+) -> tuple[list[RepositoryFolder], list[RepositoryFolder]]:
+    """Those that it loads, and those that it may. One that leads nowhere is the tree's own, if that has just one."""
     resolved = [(written, _models_in(folders, layout)) for written, folders in launch.repositories]
-    yield from (site for _, site in resolved if site)
+    loaded = [site for _, site in resolved if site]
     lost = [readable(written) for written, site in resolved if not site]
     if (resolved and not lost) or not _is_given(launch.place, layout):
-        return
+        return loaded, []
     near = nearest(((path, site) for path, site in layout.sites.items()), absolute(Path(launch.place.file)))
     near = [site for site in near if not site.embedded] or near
     named = ", ".join(filter(None, lost)) or "its repository"
-    if len(near) == 1 and not any(site for _, site in resolved):
+    if len(near) == 1 and not loaded:
         notes.append(f"{named} is taken to be {shown(near[0].path)}, the only repository here")
-        yield near[0]
-    elif near:
-        notes.append(f"{named} leads to no folder here")
+        return near, []
+    notes += [f"{named} leads to no folder here"] if near else []
+    return loaded, [site for site in near if site not in loaded]
 
 
 def _models_in(folders: Sequence[Path], layout: Layout) -> RepositoryFolder | None:

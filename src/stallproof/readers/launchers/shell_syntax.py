@@ -17,6 +17,13 @@ def tree_of(text: str) -> Node:
     return _PARSER.parse(text.encode(errors="replace")).root_node
 
 
+def first_error_line(node: Node) -> int | None:
+    """The parser skips what it does not understand, and goes on."""
+    if not node.has_error:
+        return None
+    return next(filter(None, map(first_error_line, node.children)), node.start_point[0] + 1)
+
+
 def source_of(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
 
