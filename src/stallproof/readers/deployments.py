@@ -6,13 +6,13 @@ deployments, and the repositories of one server are in one.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from stallproof.readers.discovery import Layout, RepositoryFolder, find_layout
-from stallproof.readers.file_kinds import CONFIG, FileKind, config_signs
+from stallproof.readers.file_kinds import CONFIG, CONTAINER_PROGRAMS, SERVER_PROGRAMS, FileKind, config_signs, kind_of
 from stallproof.readers.files import absolute, shown
 from stallproof.readers.models.draft import ReadContext
 from stallproof.readers.models.repository import GPUS_TRIED, read_repository
@@ -82,11 +82,25 @@ def read_user_files(paths: Sequence[Path], settings: Settings) -> UserFiles:
 
 def _servings(layout: Layout) -> list["Serving"]:
     files = {path: checkout for path, checkout in layout.launcher_files().items() if _may_describe_servers(path)}
-    if not any(re.search(r"(?i)triton|--model-", text_or_nothing(path)) for path in files):
+    if not _may_start_triton(files):
         return []
     from stallproof.readers.launchers.serving import servings_in
 
     return servings_in(layout, files)
+
+
+def _may_start_triton(files: Iterable[Path]) -> bool:
+    """Spares loading the readers of launchers. One script may name the image that another runs."""
+    is_named = is_run = False
+    for path in files:
+        text = text_or_nothing(path)
+        names_it = bool(re.search(r"(?i)triton|--model-", text))
+        is_named |= names_it
+        if kind_of(path.name) in (FileKind.SCRIPT, FileKind.MAKEFILE):
+            is_run |= any(word in text for word in (*SERVER_PROGRAMS, *CONTAINER_PROGRAMS, "--model-"))
+        else:
+            is_run |= names_it
+    return is_named and is_run
 
 
 def _may_describe_servers(path: Path) -> bool:

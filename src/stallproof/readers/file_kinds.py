@@ -22,6 +22,8 @@ CONFIG_SIGNS = (
     re.compile(r'\b(?:backend|platform): *\\?"'),
     re.compile(r"(?<![\"'])\bmax_batch_size *: *[\d${#%]"),
 )
+SERVER_PROGRAMS = ("tritonserver", "tritonserver.exe", "launch_triton_server.py")
+CONTAINER_PROGRAMS = ("docker", "podman", "nerdctl", "nvidia-docker")
 _FIRST_READ = 65_536
 
 
@@ -43,7 +45,7 @@ _BY_SUFFIX = {
 _TEXT_FORMATS = frozenset({"prototxt", "textproto", "txtpb", "txt"})
 _BACKUPS = ("bak", "orig", "old", "rej", "swp", "md", "dockerignore")
 _CONFIG_WORDS = ("_batch", "instance_group", "ensemble_scheduling", "TYPE_")
-_LAUNCH_WORDS = ("riton", "RITON", "--model-", "docker ", "podman ")
+_LAUNCH_WORDS = ("riton", "RITON", "--model-", *(f"{program} " for program in CONTAINER_PROGRAMS))
 _DOCUMENT_WORDS = ("services", "ConfigMap", "apiVersion", "resources", "image", "args", "Args")
 _WORDS_OF = {
     FileKind.DOCUMENT: (*WORDS, *_CONFIG_WORDS, *_LAUNCH_WORDS[:3], *_DOCUMENT_WORDS),

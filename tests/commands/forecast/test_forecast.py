@@ -259,4 +259,5 @@ def test_an_objective_whose_model_is_misspelt_is_no_pass(write, tmp_path):
 
 def test_an_objective_for_no_model_is_not_passed_in_silence(write, tmp_path):
     write("renamed", PLAIN)
-    assert "has an objective for m" in check_objective(tmp_path, 'rate = 5\np99_ms = 5\nrun_ms = "1:8"').stdout
+    result = check_objective(tmp_path, 'rate = 5\np99_ms = 5\nrun_ms = "1:8"')
+    assert "has an objective for m" in " ".join(result.stdout.split())

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from stallproof.readers.file_kinds import SERVER_PROGRAMS
 from stallproof.readers.launchers.filesystems import ContainerFiles, HostFiles, joined
-from stallproof.readers.launchers.shell import RELEASE_VARIABLE, SERVER_PROGRAMS, Command, Shell
+from stallproof.readers.launchers.shell import RELEASE_VARIABLE, Command, Shell
 from stallproof.readers.launchers.words import Word, place_of, unknown, unknowns_in
 from stallproof.spec.results.servers import Place
 

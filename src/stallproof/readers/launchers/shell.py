@@ -17,6 +17,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
+from stallproof.readers.file_kinds import CONTAINER_PROGRAMS, SERVER_PROGRAMS
 from stallproof.readers.files import shown
 from stallproof.readers.launchers.filesystems import ContainerFiles, HostFiles, joined, text_of
 from stallproof.readers.launchers.shell_syntax import Status, negated, outcome_of, raw_words, source_of, tree_of
@@ -36,8 +37,6 @@ from stallproof.spec.results.servers import Place
 MOST_PASSES = 64
 MOST_STEPS = 50_000
 DEEPEST_CALL = 12
-SERVER_PROGRAMS = ("tritonserver", "tritonserver.exe", "launch_triton_server.py")
-CONTAINER_PROGRAMS = ("docker", "podman", "nerdctl", "nvidia-docker")
 RELEASE_VARIABLE = "NVIDIA_TRITON_SERVER_VERSION"
 _SHELLS = ("sh", "bash", "dash", "ash", "zsh")
 # These run the command that follows their own options.
