@@ -99,6 +99,7 @@ class Model:
     variable_inputs: tuple[str, ...] = ()  # the paths of their dims
     input_names: frozenset[str] = frozenset()
     ignores_extra_inputs: bool = False  # a Python model that does not go through its inputs, and so can be given more
+    takes_unlike_shapes: bool = False  # a Python model that does not join the tensors of a batch
     parameters: Mapping[str, str] = field(default_factory=dict)  # the path of each one's value, to that value in quotes
     engine: str | None = None  # one that keeps a queue of its own
     backend: str = ""  # empty for an ensemble, and where only missing weights would tell

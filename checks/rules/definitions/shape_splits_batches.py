@@ -41,9 +41,10 @@ def _condition(model: Model, variant: Variant, deployment: Deployment) -> Iterat
         and model.variable_inputs
         and not model.engine
     ):
-        ragged = (
-            model.set_field(dims.replace(".dims", ".allow_ragged_batch"), "true") for dims in model.variable_inputs
-        )
+        settings = [dims.replace(".dims", ".allow_ragged_batch") for dims in model.variable_inputs]
+        # A config that writes `false` has been thought about.
+        is_safe = model.takes_unlike_shapes and model.lines.keys().isdisjoint(settings)
+        ragged = (model.set_field(setting, "true") for setting in settings if is_safe)
         fix = (
             Fix("Pad requests to a few sizes, if the model can ignore the padding."),
             Fix("Set allow_ragged_batch on the input, if the model can take requests joined end to end.", (*ragged,)),

@@ -8,8 +8,8 @@ from textwrap import indent
 
 import pytest
 
-from tests.commands.check.patching import apply
-from tests.readers.models.repos import LEAKY, LIMITER, check, errors, model, needing
+from tests.commands.check.patching import apply, step_model
+from tests.readers.models.repos import LEAKY, LIMITER, check, errors, model, needing, source
 from tests.support import DATA, cli
 
 pytestmark = pytest.mark.usefixtures("root")
@@ -92,3 +92,14 @@ def test_the_next_fix_is_taken_where_the_first_brings_an_error(root):
     assert "count: 2" in finding["edits"][0]["new"]
     apply(*args)
     assert config.read_text() == needing("R") + capped.replace("max_queue_size: 4 ", "")
+
+
+@pytest.mark.parametrize(
+    ("more", "is_edited"),
+    [({}, True), ({"backend": "onnxruntime"}, False), ({"code": source("batch = np.stack(requests)")}, False)],
+    ids=str,
+)
+def test_ragged_batches_are_allowed_only_where_the_model_takes_each_request_apart(root, more, is_edited):
+    step_model(root, "m", "dynamic_batching { }", dims=-1, **more)
+    assert [finding["rule"] for finding in check(".")["findings"]] == ["shape-splits-batches"]
+    assert ("allow_ragged_batch" in apply(".").stdout) == is_edited

@@ -18,8 +18,8 @@ from stallproof.readers.models.refusals.resources import Uses, note_uses, resour
 from stallproof.readers.models.refusals.tensors import extra_refusals, tensor_refusals
 from stallproof.readers.models.releases import releases_to_try, warms_up_with_string_ids
 from stallproof.readers.models.scheduling import has_variable_shape
-from stallproof.readers.models.step_tensors import ignores_extra_inputs, smallest_output
 from stallproof.readers.models.templates import bears_on_scheduling
+from stallproof.readers.models.tensor_use import ignores_extra_inputs, smallest_output, takes_unlike_shapes
 from stallproof.readers.models.variants import ModelVariants, variants_of
 from stallproof.readers.pbtxt.tokens import Refused
 from stallproof.spec.errors import MAX_INSTANCES, InputError, LimitError
@@ -174,6 +174,7 @@ def _model(
         ),
         input_names=frozenset(tensor.name for tensor in config.input),
         ignores_extra_inputs=ignores_extra_inputs(draft),
+        takes_unlike_shapes=takes_unlike_shapes(draft),
         parameters={
             path: value
             for path, _, value, _ in draft.parsed.outline.statements

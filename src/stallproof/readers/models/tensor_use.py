@@ -1,4 +1,8 @@
-"""What is needed to make one step of an ensemble wait for another: a tensor to pass, and a model that ignores it."""
+"""What a model does with its tensors, as far as an edit to them must know so as to break nothing.
+
+Only a Python model gets each request's inputs apart and by name. Other backends refuse an input that the weights do not
+have, and hand a ragged one over in another shape.
+"""
 
 import re
 from math import prod
@@ -10,6 +14,7 @@ from stallproof.spec.errors import InputError
 from stallproof.spec.inputs.deployment import Tensor
 
 _EVERY_INPUT = re.compile(rb"""\.inputs\(\)|[\[(]["']input["']""")
+_JOINS_REQUESTS = re.compile(rb"stack\(|concat|\.cat\(|\.array\(")
 
 
 def smallest_output(ensemble: ModelDraft, step: Message, model: ModelDraft | None) -> Tensor | None:
@@ -28,10 +33,17 @@ def smallest_output(ensemble: ModelDraft, step: Message, model: ModelDraft | Non
 
 
 def ignores_extra_inputs(model: ModelDraft) -> bool:
-    """Other backends refuse an input that the weights do not have."""
-    if model.config.backend != "python" or not model.names_known:
+    return model.names_known and _is_python_without(_EVERY_INPUT, model)
+
+
+def takes_unlike_shapes(model: ModelDraft) -> bool:
+    return bool(model.entries) and _is_python_without(_JOINS_REQUESTS, model)
+
+
+def _is_python_without(sign: re.Pattern[bytes], model: ModelDraft) -> bool:
+    if model.config.backend != "python":
         return False
     try:
-        return not any(_EVERY_INPUT.search(read_bytes(path)) for path in model.entries.values())
+        return not any(sign.search(read_bytes(path)) for path in model.entries.values())
     except InputError:
         return False
