@@ -1,9 +1,11 @@
 """Which of the known names a misspelt one stands for. Case counts for nothing."""
 
+import re
 from collections.abc import Iterable
-from difflib import SequenceMatcher, get_close_matches
+from difflib import get_close_matches
 
 LONGEST_COMPARED = 80
+SHORTEST_MISSPELT = 4  # letters
 
 
 def nearest(word: str, names: Iterable[str]) -> str | None:
@@ -13,23 +15,28 @@ def nearest(word: str, names: Iterable[str]) -> str | None:
 
 
 def surely_meant(word: str, names: Iterable[str]) -> str | None:
-    """Near enough to write in its place: the only name that one slip of a key makes of it.
+    """Near enough to write in its place: the only name that differs in its separators alone, or by one slip of a key.
 
-    A slip leaves out, adds or changes one letter, or swaps two. Digits are no slips: `model_v2` is not `model_v3`.
+    Numbers and short parts tell a family's members apart, so `yolov8s` is no slip for `yolov8n`.
     """
-    names = [name for name in names if abs(len(name) - len(word)) <= 1 and _digits(name) == _digits(word)]
-    found = [name for name in names if name.lower() == word.lower()] or [
-        name for name in names if _is_one_slip(word.lower(), name.lower())
-    ]
+    written = _parts(word)
+    known = {name: _parts(name) for name in names if abs(len(name) - len(word)) <= 3}
+    found = [name for name, parts in known.items() if "".join(parts) == "".join(written)]
+    found = found or [name for name, parts in known.items() if _differ_by_a_slip(written, parts)]
     return found[0] if len(found) == 1 else None
 
 
-def _digits(word: str) -> str:
-    return "".join(filter(str.isdigit, word))
+def _parts(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+(?:\W\d+)*", name.lower())
 
 
-def _is_one_slip(word: str, name: str) -> bool:
-    longer = max(len(word), len(name))
-    if not 3 < longer <= LONGEST_COMPARED:
+def _differ_by_a_slip(written: list[str], meant: list[str]) -> bool:
+    """One letter of one part is left out, added or changed, or two neighbours are swapped."""
+    if len(written) != len(meant):
         return False
-    return sum(block.size for block in SequenceMatcher(None, word, name).get_matching_blocks()) == longer - 1
+    (one, other), *more = (pair for pair in zip(written, meant, strict=True) if pair[0] != pair[1])
+    if more or not (one + other).isalpha() or max(len(one), len(other)) < SHORTEST_MISSPELT:
+        return False
+    while one and other and one[0] == other[0]:
+        one, other = one[1:], other[1:]
+    return one[1:] in (other, other[1:]) or one == other[1:] or one == other[1::-1] + other[2:]

@@ -10,9 +10,7 @@ class SetField:
     """Sets or removes one field of a `config.pbtxt`. The blocks around it are added where they are missing."""
 
     file: str
-    path: (
-        str  # "dynamic_batching.default_queue_policy.max_queue_size", "instance_group.0.count"; "input.+" adds an item
-    )
+    path: str  # "dynamic_batching.priority_levels", "instance_group.0.count"; "input.+" adds an item to a list
     value: str | None  # as a config writes it: `4`, `"name"`, `[1, 2]`, `{ count: 2 }`. None removes the field.
 
 

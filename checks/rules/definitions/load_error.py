@@ -112,7 +112,9 @@ def _refused_in_some_variants(model: Model) -> Iterator[Result]:
 
     def hits_in(variant: Variant) -> Iterator[Hit]:
         for refusal in variant.refusals:
-            yield Hit(refusal.setting, _message(model, refusal), _fixes(model, refusal), subject=refusal.setting)
+            # The edit of a template would write the values that only stand in for its placeholders.
+            fixes = refusal.fix if variant.values else _fixes(model, refusal)
+            yield Hit(refusal.setting, _message(model, refusal), fixes, subject=refusal.setting)
 
     # Nobody fills a size or a count with 0 unless the rest of the config allows it.
     worth_asking = any(map(_is_likely, refused)) or not any(model.loadable(gpus) for gpus in model.variants)

@@ -112,9 +112,8 @@ def _with_copies(name: str, steps: Sequence[FlatStep], system: System) -> System
 def _copies(name: str, steps: Sequence[FlatStep], wiring: Wiring, system: System) -> tuple[Change, ...]:
     """The nested ensembles that lead to a step are copied too, since other steps may run them."""
     changes: list[Change] = []
-    places: dict[tuple[int, ...], tuple[str, str]] = {
-        (): (name, wiring.owners[name].file)
-    }  # each one's node and config
+    # By a step's path: the node that it runs, and the config of the copy that it will run.
+    places: dict[tuple[int, ...], tuple[str, str]] = {(): (name, wiring.owners[name].file)}
     names = {*wiring.repository.models, *wiring.repository.unread}
     for path in dict.fromkeys(step.path[:depth] for step in steps for depth in range(1, len(step.path) + 1)):
         outer, outer_config = places[path[:-1]]

@@ -115,3 +115,31 @@ def test_a_misspelt_step(root):
     ensemble(root, "twice", ("Ranker", "IN", "A"), ("Ranker", "A", "OUT"))
     apply(".")
     assert check(".")["exit"] == 0
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        "max_batch_size: 8 dynamic_batching { preferred_batch_size: [16, 4, 32, 0] }",
+        "max_batch_size: 8 dynamic_batching { preferred_batch_size: 16 preferred_batch_size: 16 }",
+        "instance_group { kind: KIND_CPU gpus: 0 }\n" * 3,
+    ],
+)
+def test_a_refusal_that_repeats_is_cured_each_time(root, config):
+    model(root, "m", config)
+    apply(".")
+    assert check(".")["exit"] == 0
+
+
+def test_a_placeholder_among_the_preferred_sizes_is_never_written_over(root):
+    config = model(root, "m", "max_batch_size: 8 dynamic_batching { preferred_batch_size: [${small}, 16] }")
+    apply(".")
+    assert "${small}" in (config / "config.pbtxt").read_text()
+
+
+def test_each_step_that_lacks_a_version_gets_one(root):
+    step_model(root, "m")
+    config = ensemble(root, "thrice", ("m", "IN", "A"), ("m", "A", "B"), ("m", "B", "OUT")) / "config.pbtxt"
+    config.write_text(config.read_text().replace("    model_version: -1\n", ""))
+    apply(".")
+    assert (check(".")["exit"], config.read_text().count("model_version: -1")) == (0, 3)

@@ -40,12 +40,17 @@ def fixed_files(report: CheckReport, check: Callable[[], CheckReport]) -> FixedF
     fixed = FixedFiles(report, report)
     rules = {finding.rule for finding in report.findings}
     tried: set[object] = set()
+
+    def untried() -> list[Finding]:
+        turn = _turn_in(fixed.after)
+        return [finding for finding in fixed.after.findings if finding.rule in rules and turn(finding) not in tried]
+
     # Curing an alert can bring to light the same fault in the recording rule that it read.
-    while chosen := _independent([f for f in fixed.after.findings if f.rule in rules and _identity(f) not in tried]):
+    while chosen := _independent(untried()):
+        tried |= set(map(_turn_in(fixed.after), chosen))
         if len(chosen) == 1 or not _try(fixed, chosen, check):
             for finding in chosen:
                 _try_each_fix(fixed, finding, check)
-        tried |= set(map(_identity, chosen))
         if chosen[0].rule == REFUSAL:
             rules |= {finding.rule for finding in fixed.after.findings}
     return fixed
@@ -56,6 +61,12 @@ def _identity(finding: Finding) -> object:
     if finding.level is Level.NOTE and finding.models:
         return finding.rule, Path(finding.file).parent.parent
     return finding.rule, finding.file, finding.subject, finding.models
+
+
+def _turn_in(report: CheckReport) -> Callable[[Finding], object]:
+    """Findings of one identity are cured one a round, so each round that leaves fewer earns them another turn."""
+    counts = Counter(map(_identity, report.findings))
+    return lambda finding: (_identity(finding), counts[_identity(finding)])
 
 
 def _independent(findings: Sequence[Finding]) -> list[Finding]:

@@ -26,17 +26,15 @@ def scheduler_refusals(config: Message) -> Iterator[Refusal]:
 
 
 def _preferred_sizes(batcher: Message, path: str, largest: int) -> Iterator[Refusal]:
+    fitting = [size for size in batcher.preferred_batch_size if 1 <= size <= largest]
+    edit = (f"{path}.preferred_batch_size", str(fitting) if fitting else None)
     for index, size in enumerate(batcher.preferred_batch_size):
         setting = f"{path}.preferred_batch_size.{index}"
         if size < 1:
-            yield Refusal(
-                setting, f"the preferred batch size {size} is below 1", "Remove that size.", edit=(setting, None)
-            )
+            yield Refusal(setting, f"the preferred batch size {size} is below 1", "Remove that size.", edit=edit)
         elif size > largest:
             cause = f"the preferred batch size {size} is above max_batch_size, {largest}"
-            yield Refusal(
-                setting, cause, f"Remove that size, or set max_batch_size to {size} or more.", edit=(setting, None)
-            )
+            yield Refusal(setting, cause, f"Remove that size, or set max_batch_size to {size} or more.", edit=edit)
 
 
 def _priorities(batching: Message) -> Iterator[Refusal]:
