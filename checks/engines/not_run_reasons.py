@@ -27,7 +27,6 @@ REASONS: tuple[tuple[str, str, str], ...] = (
     ("RateLimiter.grant", "raise", "only a faulty allocator grants an instance that is not staged"),
     ("Scheduler.send", "raise", _BAD_INPUT),
     ("Scheduler._load", "raise", _BAD_INPUT),
-    ("Scheduler.send", "inference.step_run_ns", "only a scenario gives an ensemble's steps their own running times"),
     ("Context.answer", "self.answered_again", _BROKEN_SCHEDULER),
     ("Context.answer", "return None", _BROKEN_SCHEDULER),
     ("Lock.__enter__", "if log :=", _ALWAYS_LOGGED),

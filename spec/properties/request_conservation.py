@@ -24,13 +24,13 @@ def _broken(snapshot: Snapshot) -> str | None:
 
 def _on_sending(sending: Sending) -> str | None:
     sent, got = sending.sent, sending.arrived
-    shape = sent.shape if sending.config.tells_shapes_apart else 0
-    due = sending.now, sent.batch, round(sent.run_ms * 1_000_000), sent.priority, sent.timeout_us, shape
-    if (
-        got is None
-        or not got.from_client
-        or (got.arrived, got.batch, got.run_ns, got.priority, got.timeout_us, got.shape) != due
-    ):
+    due = {name: getattr(sent, name) for name in ("batch", "priority", "timeout_us", "sequence", "start", "end")} | {
+        "arrived": sending.now,
+        "shape": sent.shape if sending.config.tells_shapes_apart else 0,
+        "run_ns": round(sent.run_ms * 1_000_000),
+        "step_run_ns": tuple((model, round(ms * 1_000_000)) for model, ms in sent.step_run_ms),
+    }
+    if got is None or not got.from_client or any(getattr(got, name) != value for name, value in due.items()):
         return f"{sent.id} does not arrive as it was sent"
     return None
 

@@ -26,10 +26,14 @@ _TAIL_MS = 3_000
 def timed(setup: Setup, moves: Iterable[Move], draw: Random) -> Scenario:
     sends = [move for move in moves if isinstance(move, Send)][:MOST_REQUESTS]
     times = list(accumulate(draw.choice(_GAPS_MS) for _ in sends))
-    requests = tuple(
-        Request(f"r{number}", at_ms, run_ms=draw.choice(_RUNS_MS), **send._asdict())
-        for number, (at_ms, send) in enumerate(zip(times, sends, strict=True), 1)
-    )
+
+    def request(number: int, at_ms: int, send: Send) -> Request:
+        """Of an ensemble's steps, one has a time of its own."""
+        steps = setup.system.step_models(send.model)[:1] if setup.system.models[send.model].ensemble else ()
+        own_times = tuple((model, draw.choice(_RUNS_MS)) for model in steps)
+        return Request(f"r{number}", at_ms, run_ms=draw.choice(_RUNS_MS), step_run_ms=own_times, **send._asdict())
+
+    requests = tuple(request(number, *timed) for number, timed in enumerate(zip(times, sends, strict=True), 1))
     return Scenario(setup.system, requests, max(times, default=0) + _TAIL_MS, behaviour=setup.behaviour)
 
 

@@ -95,8 +95,10 @@ class SequenceWatch(Watch):
         for instance, batcher in self.batchers:
             if batcher is stepped and self.due_batch is not None:
                 payload = batcher.unpushed
-                batch = DirectBatch(tuple(payload.requests), payload.size) if payload else DirectBatch()
-                self.judge(seen.DirectChoice(batcher.name, batch, self.due_batch))
+                requests = tuple(payload.requests) if payload else ()
+                # The scheduler goes by the payload's tally, and the backend by what is in it.
+                for size in sorted({payload.size, len(requests) + payload.null_requests}) if payload else [0]:
+                    self.judge(seen.DirectChoice(batcher.name, DirectBatch(requests, size), self.due_batch))
             if instance in taken and batcher.asleep:
                 due = self.books.direct_due(instance)
                 self.judge(seen.Sleeping(batcher.name, self.context.now, batcher.sleep_ends, due))

@@ -9,6 +9,7 @@ from stallproof.checks.engines.proofs.theorem import ProofStatus, prove
 from stallproof.checks.engines.run import plan, run_task
 from stallproof.checks.engines.sampling import machines
 from stallproof.checks.engines.task import VerifyOptions
+from stallproof.impl.scheduler import Scheduler
 from stallproof.spec.properties import PROPERTIES
 from stallproof.spec.results.verdicts import Engine, Subject, Verdict
 from tests.checks.engines import mutants
@@ -112,3 +113,8 @@ def test_the_manual_shows_this_matrix():
     table = "\n".join(map(row, MUTANTS)).replace("  ", " ")
     page = ROOT / "docs" / "internals" / "mutants.md"
     assert table in page.read_text(), f"put this in docs/internals/mutants.md:\n{table}"
+
+
+def test_a_run_by_the_clock_shows_a_wrong_time_for_the_step_of_an_ensemble():
+    mutant = mutants.Mutant("misread a step's time", "request-conservation", Scheduler, "send", "(ms * MS)", "(ms)")
+    assert result_on(mutant, Engine.HYPOTHESIS, "ensembles").verdict is Verdict.VIOLATED
