@@ -17,9 +17,8 @@ def count_is_exact(count: Any, parked: Any, claims: Any) -> Any:
 def _broken(snapshot: Snapshot) -> str | None:
     for name, count, parked, claims in snapshot.queues:
         if not count_is_exact(count, parked, claims):
-            return (
-                f"the count of {name} is {count}, and should be {parked - claims} ({parked:d} parked, {claims} claimed)"
-            )
+            why = f"{parked:d} idle, less {claims} with a batch on its way"
+            return f"the count of idle instances of {name} is {count}, and should be {parked - claims} ({why})"
     return None
 
 

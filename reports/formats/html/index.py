@@ -1,5 +1,6 @@
 """Gathers a page's index from the sections that ask to be listed."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -33,4 +34,11 @@ def index_rows(blocks: Sequence[Block]) -> list[IndexRow]:
         for name in listing.names:
             row.uses[name] += 1
             row.links.append(IndexLink(name, section.anchor, row.uses[name]))
+    for row in rows.values():
+        row.links.sort(key=lambda link: natural_order(link.name))
     return list(rows.values())
+
+
+def natural_order(name: str) -> str:
+    """`model_8` comes before `model_10`."""
+    return re.sub("[0-9]+", lambda number: number[0].zfill(20), name.casefold())

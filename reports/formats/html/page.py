@@ -28,13 +28,14 @@ from stallproof.reports.document.words import (
 )
 from stallproof.reports.formats.html import charts, graphs, timeline
 from stallproof.reports.formats.html.executions import gantt
-from stallproof.reports.formats.html.index import index_rows
+from stallproof.reports.formats.html.index import index_rows, natural_order
 from stallproof.spec.properties import PROPERTIES
 
 PACKAGE = "stallproof.reports.formats.html"
 FULL_DETAIL = DetailLimits(whole=100_000, brief=100_000, rows=500, traces=50, extras=True, verbose=True)
 LONGEST_NAME = 22
-UNBREAKABLE = re.compile(r"(\w{1,12}:[0-9]{1,9}(?![0-9])|--[a-z]{1,12})")
+UNBREAKABLE = re.compile(r"(\w{1,12}:[0-9]{1,9}(?![0-9])|--[a-z]{1,12}|->)")
+LONG_WORD = re.compile(r"[^\s-]{14}")  # a narrow column may break it anywhere, and leaves other words whole
 
 
 def render(view: View) -> str:
@@ -75,7 +76,10 @@ def _inline(text: str) -> Markup:
 
 
 def _unbroken(text: str) -> Markup:
-    """A long path may break anywhere but at its line number: `:1` and `9` would mislead. A flag keeps its dashes."""
+    """A long path may break anywhere but at its line number: `:1` and `9` would mislead.
+
+    Nor do flags and arrows break.
+    """
     whole = Markup('<span class="whole">{}</span>')
     parts = UNBREAKABLE.split(visible(text))
     return Markup().join(whole.format(part) if number % 2 else part for number, part in enumerate(parts))
@@ -102,6 +106,8 @@ def _environment() -> Environment:
         code_line=lambda text: Markup.escape(visible_code(text)),
         inline=_inline,
         path=_path,
+        has_long_word=LONG_WORD.search,
+        in_natural_order=lambda names: sorted(names, key=natural_order),
         code_spans=code_spans,
         counted=counted,
         figure=figure,

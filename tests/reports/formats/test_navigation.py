@@ -29,6 +29,14 @@ UNFOLD = "document.querySelectorAll('details').forEach((each) => { each.open = t
 IN_VIEW = "[...document.querySelectorAll('main > section[id]')].filter((e) => e.checkVisibility()).map((e) => e.id)"
 CLIPPED = """[...document.querySelectorAll('{}')].filter((e) => e.checkVisibility() &&
     (e.scrollWidth > e.clientWidth + 1 || {} && e.scrollHeight > e.clientHeight + 1)).map((e) => e.textContent)"""
+BROKEN_WORDS = r"""[...document.querySelectorAll('td')].flatMap((cell) => {
+    const walker = document.createTreeWalker(cell, NodeFilter.SHOW_TEXT), range = new Range(), broken = [];
+    for (let node; (node = walker.nextNode()); )
+        for (const word of node.data.matchAll(/(?<![^\s-])[a-z]{2,12}(?![^\s-])/g)) {
+            range.setStart(node, word.index); range.setEnd(node, word.index + word[0].length);
+            if (range.getClientRects().length > 1) broken.push(word[0]);
+        }
+    return broken })"""
 
 
 def fleet():
@@ -67,6 +75,19 @@ def test_nothing_is_out_of_view_on_a_phone(page, command):
     shown.value(UNFOLD)
     assert shown.value("document.documentElement.scrollWidth") <= 360
     assert shown.value(CLIPPED.format(".scroll:not(.strip), pre", "false")) == []
+
+
+@pytest.mark.parametrize("shown_page", [*PAGES.values(), ["explain"]], ids=[*PAGES, "every rule"])
+def test_no_table_breaks_an_ordinary_word_on_a_phone(page, shown_page):
+    shown = page(shown_page, width=360)
+    shown.value(UNFOLD)
+    assert shown.value(BROKEN_WORDS) == []
+
+
+def test_the_index_lists_numbered_models_in_the_order_of_their_numbers(page):
+    findings = tuple(records.finding(f"m{n}", "load-error", Level.ERROR) for n in (10, 11, 2))
+    shown = page(CheckReport(records.ASSUMED, findings=findings))
+    assert shown.texts(".links a") == shown.texts('[name="name"] option')[1:] == ["m2", "m10", "m11"]
 
 
 @every_command

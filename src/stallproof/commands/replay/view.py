@@ -44,14 +44,15 @@ class ReplayView(View):
             blocks.append(Section("Usable instances on the real server", [Paragraph(said)]))
         if report.observed:
             blocks.append(_side_by_side(report, limits))
-        has_steps = bool(run.violations) and limits.extras
-        if has_steps:
+        to_see = "`stallproof simulate FILE --format html` shows the same run step by step."
+        if run.violations and limits.extras:
+            to_see = "`stallproof explain ID` gives the cause and the cure of each violated property."
             blocks.append(Section("In the simulation", list(violation_sections(run))))
         elif run.violations:
             found = [Paragraph(violation.message, violation.property) for violation in run.violations]
             blocks.append(Section("Violated in the simulation", found))
         tone, step = {
-            True: (Tone.GOOD, "`stallproof simulate FILE --format html` shows the same run step by step."),
+            True: (Tone.GOOD, to_see),
             False: (
                 Tone.BAD,
                 "Run it again on a quiet machine. If it differs again, the model is wrong: report the file.",
@@ -62,7 +63,7 @@ class ReplayView(View):
             titled(self.command, self.file),
             blocks,
             Paragraph(sentence(report.conclusion[:1].upper() + report.conclusion[1:]), tone=tone),
-            [] if report.agrees and has_steps and not report.next_step else [report.next_step or step],
+            [report.next_step or step],
         )
 
     def fields(self) -> Json:

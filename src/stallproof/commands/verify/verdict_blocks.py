@@ -169,15 +169,7 @@ def _evidence(results: Sequence[Result], released_graph: LockGraph | None) -> It
     else:
         yield Paragraph(sentence(PROPERTIES[results[0].property].entry.summary))
     for result in sorted(results, key=lambda result: STRONGEST_FIRST.index(result.verdict)):
-        detail = "" if result.verdict is Verdict.VIOLATED else sentence(one_line(result.detail))
-        yield Paragraph(
-            f"{_who(result)}, in {result.seconds:.1f} s. {detail}", result.verdict, VERDICT_TONES[result.verdict]
-        )
-        if len(result.searches) > FEW_SEARCHES:
-            title = f"The bound: {len(result.searches)} kinds of small system, and the limit on each"
-            yield Section(title, [Bullets(result.searches)], folded=True)
-        elif result.bound:
-            yield Bullets(result.searches or [result.bound])
+        yield from _extent(result)
         if result.lock_graph and not violated:
             before = released_graph if result.behaviour else None
             yield from (*lock_blocks(result.lock_graph, before), edge_list(result.lock_graph, before))
@@ -185,6 +177,21 @@ def _evidence(results: Sequence[Result], released_graph: LockGraph | None) -> It
         yield Section(counted(len(assumptions), "assumption"), [Bullets(assumptions)], folded=True)
     if reached := list(dict.fromkeys(name for result in results for name in result.reached)):
         yield Section("Situations that these runs met", [Bullets(reached)], folded=True)
+
+
+def _extent(result: Result) -> Iterator[Block]:
+    """What one engine did. A long list of searches is folded, since most properties share it."""
+    detail = "" if result.verdict is Verdict.VIOLATED else sentence(one_line(result.detail))
+    bound: list[Block] = [Bullets(result.searches or [result.bound])] if result.bound else []
+    if len(result.searches) > FEW_SEARCHES:
+        each = [Paragraph(detail, "In that order", Tone.QUIET)] if detail else []
+        title = f"The bound: {len(result.searches)} kinds of small system, and the limit on each"
+        bound = [Section(title, [*bound, *each], folded=True)]
+        detail = f"{result.states:,} states in all." if result.states else ""
+    yield Paragraph(
+        f"{_who(result)}, in {result.seconds:.1f} s. {detail}", result.verdict, VERDICT_TONES[result.verdict]
+    )
+    yield from bound
 
 
 def unknown_section(unknown: Sequence[Result]) -> Section:
