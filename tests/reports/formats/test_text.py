@@ -11,6 +11,7 @@ from stallproof.spec import events
 from stallproof.spec.inputs.scenario import Action
 from stallproof.spec.results.findings import CheckReport, Level, Suppressed
 from stallproof.spec.results.run import Violation, Wait
+from stallproof.spec.results.verdicts import Engine, Verdict
 from tests.reports import records
 from tests.reports.showing import emit
 from tests.support import DATA, cli
@@ -200,3 +201,14 @@ def test_an_upstream_change_is_a_link(shown):
     url = "https://github.com/triton-inference-server/core/pull/509"
     assert [shown(report, each).count(url) for each in ("text", "markdown", "html")] == [1, 1, 1]
     assert "/pull/1" not in shown(report)
+
+
+def test_a_bound_of_many_searches_is_a_list_and_a_page_folds_it(tmp_path):
+    searches = tuple(f"system {number}" for number in range(6))
+    result = records.result("merge-policy", Engine.EXPLORER, Verdict.EXHAUSTED, searches=searches, states=1234)
+    report = replace(records.verify_report(), results=(result,))
+    emit(report, "text", tmp_path / "report.txt", verbose=True)
+    assert {f"- {search}" for search in searches} <= set(squeezed((tmp_path / "report.txt").read_text()))
+    emit(report, "html", tmp_path / "report.html")
+    in_view, _, folded = (tmp_path / "report.html").read_text().partition("<details>")
+    assert ("1,234 states in all" in in_view, "system 5" in in_view, "system 5" in folded) == (True, False, True)

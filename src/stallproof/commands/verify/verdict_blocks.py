@@ -203,8 +203,7 @@ def scope_sections(passed: Sequence[Result]) -> Iterator[Section]:
     if len(passed) > FEW_RESULTS:
         yield Section("Bounds", list(_bounds_by_engine(passed)))
     elif passed:
-        extents = ((one_line(". ".join(filter(None, (each.bound, each.detail)))), each) for each in passed)
-        yield Section("Bounds", [_by_text(extents)])
+        yield Section("Bounds", list(_bounds_by_result(passed)))
     if assumptions := _assumptions(passed):
         yield Section("Assumptions", [Bullets(assumptions)])
 
@@ -223,6 +222,20 @@ def _by_text(pairs: Iterable[tuple[str, Result]]) -> Bullets:
     for text, result in pairs:
         properties[_who(result), text][result.property] = None
     return Bullets([f"{engine} ({', '.join(names)}): {text}" for (engine, text), names in properties.items()])
+
+
+def _bounds_by_result(results: Sequence[Result]) -> Iterator[Block]:
+    """A short bound takes a line, and a long one a line for each of its searches."""
+    lists: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    short = []
+    for each in results:
+        if len(each.searches) > FEW_SEARCHES:
+            lists[_who(each), each.searches].append(each.property)
+        else:
+            short.append((one_line(". ".join(filter(None, (each.bound, each.detail)))), each))
+    yield from [_by_text(short)] if short else []
+    for (engine, searches), properties in lists.items():
+        yield from (Paragraph("", f"{engine} ({', '.join(dict.fromkeys(properties))})"), Bullets(searches))
 
 
 def _bounds_by_engine(results: Sequence[Result]) -> Iterator[Block]:
