@@ -10,11 +10,14 @@ from stallproof.spec.events import Event
 from stallproof.spec.inputs.scenario import Action, Observation, Scenario
 from stallproof.spec.results.run import Run
 
-ORDERS_TRIED = 48
+ORDERS_TRIED = 128
 
 
 class ShuffledSimulator(Simulator):
-    """A woken batcher goes before the woken instances, after them, or even after a call that takes no time."""
+    """A woken batcher goes before the woken instances, after them, or even after a call that takes no time.
+
+    Of several woken batchers, the last may go first.
+    """
 
     def __init__(self, scenario: Scenario, seed: int) -> None:
         super().__init__(scenario)
@@ -28,6 +31,8 @@ class ShuffledSimulator(Simulator):
     def next_in_line(self) -> dict[Thread, None]:
         if self.on_the_core in self.woken_instances:  # it still runs until it blocks
             return self.woken_instances
+        if len(self.woken_batchers) > 1 and self.draws.random() < 1 / 4:
+            self.woken_batchers = dict.fromkeys(reversed(self.woken_batchers))
         if self.woken_batchers and self.draws.random() < 1 / 3:
             return self.woken_batchers
         soon = (thread for thread, time in self.alarm_of.items() if time < self.context.now + US)

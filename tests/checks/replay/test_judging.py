@@ -1,7 +1,9 @@
 """When a difference counts against the model, on observations that the tests make up."""
 
+import json
 from dataclasses import replace
 
+import msgspec
 import pytest
 
 from stallproof.checks.harness.simulator import simulate
@@ -82,6 +84,13 @@ def test_a_batcher_that_beats_the_granted_instance_is_a_race():
     run = simulate(read_scenario(DATA / "conformance" / "granted-instance-beats-batcher.json"))
     together = Observation(Outcome.OK, 230, 280, 2)
     verdict = disagreement(run, [Recording({**run.observed, "r2": together, "r3": together})] * 3, 25)
+    assert (verdict.agrees, "woke together" in verdict.conclusion) == (None, True)
+
+
+@pytest.mark.parametrize("file", sorted((DATA / "raced").glob("*.json")), ids=lambda file: file.stem)
+def test_a_recording_in_which_batchers_woke_in_the_other_order_is_a_race(file):
+    real = msgspec.convert(json.loads(file.read_text())["observed"], dict[str, Observation])
+    verdict = disagreement(simulate(read_scenario(file)), [Recording(real)] * 3, 25)
     assert (verdict.agrees, "woke together" in verdict.conclusion) == (None, True)
 
 
